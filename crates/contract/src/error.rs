@@ -1,0 +1,56 @@
+use serde::{Deserialize, Serialize};
+
+/// Why a call failed. The set is closed; docs/errors.md says what to do about each.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(target_family = "wasm", derive(tsify::Tsify))]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorCode {
+    /// The caller's signal was aborted.
+    Aborted,
+    /// A message, option or field is not valid.
+    BadRequest,
+    /// The model or the runtime lacks a feature that the request needs.
+    Unsupported,
+    /// The stream ended before its `usage` or `error`.
+    Incomplete,
+    /// The package's WebAssembly could not be fetched or compiled.
+    WasmUnavailable,
+    /// The prompt leaves no room for an answer in the context window.
+    ContextOverflow,
+    /// The model is still loading, and the caller chose not to wait.
+    NotReady,
+    /// A model file could not be fetched.
+    DownloadFailed,
+    /// A model file is damaged, or is not what its name says.
+    BadModel,
+    /// The device has too little memory for the model or the chat.
+    OutOfMemory,
+    /// The engine's WebAssembly trapped.
+    Crashed,
+    /// The worker did not start, or died.
+    WorkerFailed,
+    /// The engine has been disposed.
+    Disposed,
+}
+
+/// A coded error, with a message that says what to do next.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    /// The kind of failure, for programs.
+    pub code: ErrorCode,
+    /// The cause and the remedy, for people.
+    pub message: String,
+}
+
+impl Failure {
+    /// A failure of kind `code`.
+    pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
+        Self { code, message: message.into() }
+    }
+
+    /// The failure that ends a turn whose signal was aborted.
+    pub fn aborted() -> Self {
+        Self::new(ErrorCode::Aborted, "The request was aborted. Send it again to get an answer.")
+    }
+}

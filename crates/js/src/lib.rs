@@ -1,0 +1,10 @@
+//! The boundary with JavaScript, shared by the wasm crates: values, errors, abort signals and
+//! async iterators are converted here, once.
+
+mod abort;
+mod iterator;
+mod value;
+
+pub use abort::{AbortOnDrop, aborted, unless_aborted};
+pub use iterator::{EventPull, iterate};
+pub use value::{describe, from_js, get, to_error, to_failure, to_js};

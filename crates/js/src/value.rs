@@ -1,0 +1,52 @@
+use inbrowser_contract::{ErrorCode, Failure};
+use js_sys::Reflect;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_wasm_bindgen::{Deserializer, Serializer};
+use wasm_bindgen::prelude::*;
+
+#[wasm_bindgen]
+extern "C" {
+    #[wasm_bindgen(js_name = String, catch)]
+    fn stringify(value: &JsValue) -> Result<String, JsValue>;
+}
+
+/// `value` as plain JavaScript objects and arrays.
+pub fn to_js(value: &impl Serialize) -> JsValue {
+    // Only a map with non-string keys or an integer past 2^53 can fail; both become an `Error`.
+    value.serialize(&Serializer::json_compatible()).unwrap_or_else(JsValue::from)
+}
+
+/// Reads the caller's argument `name`; the failure names the field that is wrong.
+pub fn from_js<T: DeserializeOwned>(name: &str, value: JsValue) -> Result<T, Failure> {
+    serde_path_to_error::deserialize(Deserializer::from(value)).map_err(|error| {
+        let path = error.path().to_string();
+        let path = path.trim_start_matches('.');
+        let dot = if path.is_empty() || path.starts_with('[') { "" } else { "." };
+        let cause = describe(&error.into_inner().into());
+        Failure::new(ErrorCode::BadRequest, format!("Fix `{name}{dot}{path}`: {cause}."))
+    })
+}
+
+/// `object[key]`, or `undefined` where that would throw.
+pub fn get(object: &JsValue, key: &str) -> JsValue {
+    Reflect::get(object, &key.into()).unwrap_or_default()
+}
+
+/// The message of whatever JavaScript threw.
+pub fn describe(thrown: &JsValue) -> String {
+    get(thrown, "message").as_string().or_else(|| stringify(thrown).ok()).unwrap_or_default()
+}
+
+/// An `Error` with a `code`, to throw or reject with.
+pub fn to_error(failure: &Failure) -> JsValue {
+    let error = js_sys::Error::new(&failure.message);
+    let _ = Reflect::set(&error, &"code".into(), &to_js(&failure.code));
+    error.into()
+}
+
+/// The inverse of [`to_error`]. What has none of our codes gets `fallback`.
+pub fn to_failure(thrown: &JsValue, fallback: ErrorCode) -> Failure {
+    let code = serde_wasm_bindgen::from_value(get(thrown, "code")).unwrap_or(fallback);
+    Failure::new(code, describe(thrown))
+}

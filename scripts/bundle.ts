@@ -1,0 +1,39 @@
+import { readFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { type BuildOptions, build } from 'esbuild';
+import { root } from './shell.ts';
+
+type Export = string | { types: string; default: string };
+
+/** Output name → source file, for each entry of `exports` in package.json. */
+function entryPoints(): Record<string, string> {
+  const manifest: { exports: Record<string, Export> } = JSON.parse(
+    readFileSync(join(root, 'package.json'), 'utf8'),
+  );
+  return Object.fromEntries(
+    Object.values(manifest.exports)
+      .filter((entry) => typeof entry !== 'string')
+      .map((entry) => [
+        basename(entry.default, '.js'),
+        entry.types.replace('/types/', '/src/').replace('.d.ts', '.ts'),
+      ]),
+  );
+}
+
+/**
+ * Bundles the TypeScript face into pkg/dist, once for the web and once for Node. The folder is flat,
+ * so `new URL('../wasm/…', import.meta.url)` holds in every output file.
+ */
+export async function bundle(): Promise<void> {
+  const shared: BuildOptions = {
+    absWorkingDir: root,
+    entryPoints: entryPoints(),
+    outdir: 'pkg/dist',
+    bundle: true,
+    packages: 'external',
+    format: 'esm',
+    target: 'es2022',
+  };
+  await build({ ...shared, platform: 'browser' });
+  await build({ ...shared, platform: 'node', entryNames: '[name].node' });
+}

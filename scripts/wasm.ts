@@ -1,0 +1,33 @@
+import { createHash } from 'node:crypto';
+import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { basename, join } from 'node:path';
+import type { WasmModule } from './modules.ts';
+import { root, run, targetDir } from './shell.ts';
+
+const TARGET = 'wasm32-unknown-unknown';
+
+/** Builds a module with wasm-pack into `outDir`, unless what is there is already current. */
+export function buildWasm(module: WasmModule, outDir = join(root, 'pkg', 'wasm')): void {
+  const { name, path, rustflags = [], cargoArgs = [], optimise = '-Oz' } = module;
+  // Panic messages carry source paths, which must not name the builder's home folder.
+  const flags = [...rustflags, `--remap-path-prefix=${homedir()}=~`];
+  const env = { ...module.env, CARGO_ENCODED_RUSTFLAGS: flags.join('\x1f') };
+  const crate = `inbrowser-${basename(path)}`;
+  const manifest = ['--manifest-path', join(path, 'Cargo.toml')];
+  run('cargo', ['build', '--lib', ...manifest, '--target', TARGET, '--profile', 'wasm', ...cargoArgs], env);
+
+  const linked = readFileSync(join(targetDir, TARGET, 'wasm', `${crate.replaceAll('-', '_')}.wasm`));
+  const digest = createHash('sha256').update(linked).update(optimise).digest('hex');
+  const stamp = join(outDir, `${name}.stamp`);
+  if (existsSync(stamp) && readFileSync(stamp, 'utf8') === digest) return;
+
+  const offline = ['--mode', 'no-install', '--no-opt', '--no-pack'];
+  const layout = ['--target', 'web', '--profile', 'wasm', '--out-dir', outDir, '--out-name', name];
+  run('wasm-pack', ['--quiet', 'build', path, ...offline, ...layout, '--', ...cargoArgs], env);
+  // wasm-pack's ignore file would keep the output out of `npm pack`.
+  rmSync(join(outDir, '.gitignore'), { force: true });
+  const wasm = join(outDir, `${name}_bg.wasm`);
+  run('wasm-opt', [optimise, wasm, '-o', wasm]);
+  writeFileSync(stamp, digest);
+}
