@@ -1,14 +1,13 @@
 import { join } from 'node:path';
 import { devCache, output, run } from './shell.ts';
 
-const WASM_PACK = '0.15.2';
+const WASM_PACK = '0.15.0';
 
 function installCrate(crate: string, program: string, version: string): void {
   if (output(program, ['--version'])?.includes(version)) return;
   // Unoptimised, these build in a third of the time and still run fast enough.
-  const flags = ['--debug', '--force', '--root', join(devCache, 'tools')];
-  const fitOurRust = { CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS: 'fallback' };
-  run('cargo', ['install', ...flags, `${crate}@${version}`], fitOurRust);
+  const flags = ['--debug', '--locked', '--force', '--root', join(devCache, 'tools')];
+  run('cargo', ['install', ...flags, `${crate}@${version}`]);
 }
 
 /** Installs what a wasm build needs beside Rust and Node. */
