@@ -31,6 +31,26 @@ pub enum ErrorCode {
     WorkerFailed,
     /// The engine has been disposed.
     Disposed,
+    /// The network or the server could not be reached.
+    Unreachable,
+    /// The answer took longer than its limit.
+    Timeout,
+    /// The server answered, but not in the expected protocol.
+    BadResponse,
+    /// The relay does not accept the caller.
+    Unauthorized,
+    /// The job, the model or the URL does not exist, or no longer does.
+    NotFound,
+    /// A rate limit, a quota or the credit is used up.
+    RateLimited,
+    /// The relay has fewer events than the reader has already seen.
+    LogLost,
+    /// The provider does not accept the key.
+    BadApiKey,
+    /// The provider or its model declined to answer.
+    Refused,
+    /// The provider reported a failure of its own.
+    UpstreamFailed,
 }
 
 /// A coded error, with a message that says what to do next.

@@ -29,6 +29,7 @@ pub enum ModelEvent {
         finish_reason: Option<FinishReason>,
     },
     /// The turn failed.
+    #[serde(rename_all = "camelCase")]
     Error {
         /// The cause and the remedy.
         message: String,
@@ -38,12 +39,15 @@ pub enum ModelEvent {
         /// Whether the same request may succeed later.
         #[serde(skip_serializing_if = "Option::is_none")]
         retryable: Option<bool>,
+        /// How long the upstream asked to wait before a retry.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        retry_after_ms: Option<u32>,
     },
 }
 
 impl From<Failure> for ModelEvent {
     fn from(Failure { code, message }: Failure) -> Self {
-        Self::Error { message, code: Some(code), retryable: None }
+        Self::Error { message, code: Some(code), retryable: None, retry_after_ms: None }
     }
 }
 

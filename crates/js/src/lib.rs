@@ -2,9 +2,11 @@
 //! async iterators are converted here, once.
 
 mod abort;
+mod body;
 mod iterator;
 mod value;
 
 pub use abort::{AbortOnDrop, aborted, unless_aborted};
+pub use body::chunks;
 pub use iterator::{EventPull, iterate};
 pub use value::{describe, from_js, get, to_error, to_failure, to_js};

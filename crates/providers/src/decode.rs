@@ -1,0 +1,144 @@
+//! From an upstream's bytes to events: framing and error spotting, the same for every protocol.
+
+use std::future::ready;
+
+use futures::{Stream, StreamExt, stream};
+use inbrowser_contract::sse::{self, Frame};
+use inbrowser_contract::{ErrorCode, Lines, ModelEvent};
+use serde_json::Value;
+
+use crate::fault::Fault;
+use crate::turn::Turn;
+
+/// The most of an error's body that is read.
+pub const MAX_ERROR_BYTES: usize = 64 << 10;
+
+/// What one protocol makes of its stream. Each method may end the turn.
+pub trait Protocol {
+    /// Whether the stream is lines of JSON, rather than server-sent events.
+    const JSON_LINES: bool = false;
+
+    /// Reads one JSON payload.
+    fn payload(&mut self, payload: &Value, turn: &mut Turn) -> Result<(), Fault>;
+
+    /// The `error` that `payload` reports, if it reports one.
+    fn error_in(payload: &Value) -> Option<&Value> {
+        payload.get("error").filter(|error| !error.is_null())
+    }
+
+    /// Reads `data: [DONE]`.
+    fn done(&mut self, _turn: &mut Turn) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Reads the end of the stream. What follows a turn's first ending is never seen.
+    fn closed(&mut self, _turn: &mut Turn) -> Result<(), Fault> {
+        Err(Fault::ended_early(""))
+    }
+}
+
+/// The events in `body`. They go on past the first terminal event, where the caller stops.
+pub fn decode<P: Protocol, B: AsRef<[u8]>>(
+    body: impl Stream<Item = Result<B, Fault>>,
+    protocol: P,
+) -> impl Stream<Item = ModelEvent> {
+    let mut decoder = Decoder {
+        protocol,
+        turn: Turn::default(),
+        lines: Lines::default(),
+        sse: sse::Parser::default(),
+        stray: String::new(),
+    };
+    body.map(Some).chain(stream::once(ready(None))).flat_map(move |read| {
+        let outcome = match read {
+            Some(bytes) => bytes.and_then(|bytes| decoder.push(bytes.as_ref())),
+            None => decoder.finish(),
+        };
+        let events = std::mem::take(&mut decoder.turn.events);
+        stream::iter(events.into_iter().chain(outcome.err().map(ModelEvent::from)))
+    })
+}
+
+struct Decoder<P> {
+    protocol: P,
+    turn: Turn,
+    lines: Lines,
+    sse: sse::Parser,
+    /// Text outside any event: an error as bare JSON or in an `error:` field, or a web page.
+    stray: String,
+}
+
+impl<P: Protocol> Decoder<P> {
+    fn push(&mut self, bytes: &[u8]) -> Result<(), Fault> {
+        if P::JSON_LINES {
+            self.lines.push(bytes)?.iter().try_for_each(|line| self.data(line))
+        } else {
+            self.sse.push(bytes)?.into_iter().try_for_each(|frame| self.frame(frame))
+        }
+    }
+
+    fn finish(&mut self) -> Result<(), Fault> {
+        let last_line = self.lines.finish();
+        let frames = self.sse.finish().into_iter();
+        for frame in frames.chain([Frame::Event { id: None, data: last_line }]) {
+            match frame {
+                Frame::Event { data, .. } if is_cut_off(&data) => {
+                    return Err(Fault::ended_early(""));
+                }
+                frame => self.frame(frame)?,
+            }
+        }
+        self.stray_error()?;
+        if self.stray.starts_with(['<', '{', '[']) {
+            return Err(not_a_stream(&self.stray));
+        }
+        self.protocol.closed(&mut self.turn)
+    }
+
+    fn frame(&mut self, frame: Frame) -> Result<(), Fault> {
+        match frame {
+            Frame::Event { data, .. } => return self.data(&data),
+            Frame::Stray(line) if self.stray.len() < MAX_ERROR_BYTES => self.stray.push_str(&line),
+            Frame::Stray(_) | Frame::Comment => {}
+        }
+        Ok(())
+    }
+
+    fn data(&mut self, data: &str) -> Result<(), Fault> {
+        match data.trim() {
+            "" => Ok(()),
+            sse::DONE_DATA => self.stray_error().and_then(|()| self.protocol.done(&mut self.turn)),
+            json => {
+                let payload = serde_json::from_str(json).map_err(|_| not_a_stream(json))?;
+                match P::error_in(&payload) {
+                    Some(error) => Err(Fault::reported(None, error)),
+                    None => self.protocol.payload(&payload, &mut self.turn),
+                }
+            }
+        }
+    }
+
+    fn stray_error(&self) -> Result<(), Fault> {
+        let field = self.stray.strip_prefix("error:");
+        let body = parse_error_body(field.unwrap_or(&self.stray));
+        match P::error_in(&body).or(field.and(Some(&body))) {
+            Some(error) => Err(Fault::reported(None, error)),
+            None => Ok(()),
+        }
+    }
+}
+
+/// An error's body as JSON, or else as a JSON string.
+pub fn parse_error_body(body: &str) -> Value {
+    serde_json::from_str(body).unwrap_or_else(|_| body.into())
+}
+
+/// Whether the last data of a stream is only the start of a payload.
+fn is_cut_off(data: &str) -> bool {
+    let data = data.trim();
+    !["", sse::DONE_DATA].contains(&data) && serde_json::from_str::<Value>(data).is_err()
+}
+
+fn not_a_stream(text: &str) -> Fault {
+    Fault::new(ErrorCode::BadResponse, "The provider sent something other than its events", text)
+}

@@ -1,0 +1,89 @@
+//! One streaming POST to an upstream.
+
+use std::future::ready;
+
+use futures::{FutureExt, Stream, StreamExt, stream};
+use inbrowser_contract::ModelEvent;
+use serde_json::Value;
+
+use crate::decode::{MAX_ERROR_BYTES, Protocol, decode, parse_error_body};
+use crate::fault::{Fault, milliseconds};
+use crate::platform::{self, Response};
+use crate::{Config, Events};
+
+/// A JSON POST.
+pub struct Call {
+    pub url: String,
+    pub headers: Vec<(&'static str, String)>,
+    pub body: String,
+}
+
+impl Call {
+    /// A call of `path` under the configured base URL, or else under `vendor_url`.
+    pub fn new(config: &Config, vendor_url: &str, path: &str, body: &Value) -> Self {
+        let base = config.base_url.as_deref().unwrap_or(vendor_url).trim();
+        let (base, query) = base.split_at(base.find('?').unwrap_or(base.len()));
+        let query = if path.contains('?') { query.replacen('?', "&", 1) } else { query.into() };
+        Self {
+            url: format!("{}/{path}{query}", base.trim_end_matches('/')),
+            headers: vec![("content-type", "application/json".into())],
+            body: body.to_string(),
+        }
+    }
+
+    /// Adds the header `name: {prefix}{key}`, unless there is no key.
+    pub fn key(mut self, name: &'static str, prefix: &str, key: &str) -> Result<Self, Fault> {
+        let key = key.trim();
+        if !key.bytes().all(|byte| byte.is_ascii_graphic()) {
+            let message = "`apiKey` holds a space or a character that no key has. Copy it again.";
+            return Err(Fault::bad_request(message));
+        }
+        self.headers.extend((!key.is_empty()).then(|| (name, format!("{prefix}{key}"))));
+        Ok(self)
+    }
+}
+
+/// Makes `call`, and decodes its answer.
+pub fn events(call: Result<Call, Fault>, protocol: impl Protocol + Send + 'static) -> Events {
+    Box::pin(open(call).map(|opened| opened_events(opened, protocol)).flatten_stream())
+}
+
+fn opened_events(
+    opened: Result<Response, Fault>,
+    protocol: impl Protocol,
+) -> impl Stream<Item = ModelEvent> {
+    match opened {
+        Ok(response) => decode(response.body(), protocol).left_stream(),
+        Err(fault) => stream::once(ready(fault.into())).right_stream(),
+    }
+}
+
+async fn open(call: Result<Call, Fault>) -> Result<Response, Fault> {
+    let response = platform::post(call?).await?;
+    if (200..300).contains(&response.status()) {
+        return Ok(response);
+    }
+    let status = response.status();
+    let wait = |name, unit_ms| milliseconds(&response.header(name)?, unit_ms);
+    let retry_after_ms = wait("retry-after-ms", 1.0).or_else(|| wait("retry-after", 1000.0));
+    let should_retry = response.header("x-should-retry").and_then(|flag| flag.parse().ok());
+
+    let body = parse_error_body(&error_text(response).await);
+    let mut fault = Fault::reported(Some(status), body.get("error").unwrap_or(&body));
+    // Lack of credit passes only where the upstream names a wait.
+    fault.retryable |= status == 402 && retry_after_ms.is_some();
+    fault.retryable = should_retry.unwrap_or(fault.retryable);
+    fault.retry_after_ms = retry_after_ms.or(fault.retry_after_ms);
+    Err(fault)
+}
+
+async fn error_text(response: Response) -> String {
+    let mut body = Box::pin(response.body());
+    let mut bytes = Vec::new();
+    while bytes.len() < MAX_ERROR_BYTES
+        && let Some(Ok(chunk)) = body.next().await
+    {
+        bytes.extend_from_slice(chunk.as_ref());
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}

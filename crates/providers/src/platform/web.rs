@@ -1,0 +1,52 @@
+//! I/O on JavaScript's `fetch`.
+
+use futures::stream::{self, LocalBoxStream, Stream, StreamExt};
+use gloo_net::http::Request;
+use inbrowser_contract::ModelEvent;
+use inbrowser_js::{AbortOnDrop, chunks, describe};
+use web_sys::RequestRedirect;
+
+use crate::fault::Fault;
+use crate::http::Call;
+
+/// The events of one turn. The last, and only the last, is a `usage` or an `error`.
+pub type Events = LocalBoxStream<'static, ModelEvent>;
+
+pub fn random_bits() -> u64 {
+    (js_sys::Math::random() * (1_u64 << 52) as f64) as u64
+}
+
+pub async fn post(Call { url, headers, body }: Call) -> Result<Response, Fault> {
+    let connection = AbortOnDrop::default();
+    let request = Request::post(&url)
+        .redirect(RequestRedirect::Manual)
+        .abort_signal(Some(&connection.signal()));
+    let request = headers.iter().fold(request, |to, (name, value)| to.header(name, value));
+    // The cause is left out because it quotes the URL, which may hold a secret.
+    let request = request.body(body).map_err(|_| Fault::bad_url(""))?;
+    let response = request.send().await.map_err(|error| Fault::unreachable(&error.to_string()))?;
+    Ok(Response { response, connection })
+}
+
+pub struct Response {
+    response: gloo_net::http::Response,
+    connection: AbortOnDrop,
+}
+
+impl Response {
+    pub fn status(&self) -> u16 {
+        self.response.status()
+    }
+
+    pub fn header(&self, name: &str) -> Option<String> {
+        self.response.headers().get(name)
+    }
+
+    pub fn body(self) -> impl Stream<Item = Result<impl AsRef<[u8]>, Fault>> {
+        let Self { response, connection } = self;
+        stream::iter(response.body()).flat_map(chunks).map(move |chunk| {
+            let _open_while_read = &connection;
+            chunk.map_err(|error| Fault::unreachable(&describe(&error)))
+        })
+    }
+}

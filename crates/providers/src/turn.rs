@@ -1,0 +1,68 @@
+//! An answer as it is decoded. Text goes out at once; tool calls wait for a good ending.
+
+use inbrowser_contract::{ErrorCode, Failure, FinishReason, ModelEvent, ModelUsage, ToolCall};
+use serde_json::{Value, json};
+
+use crate::fault::Fault;
+use crate::platform;
+
+/// A tool call whose pieces are still arriving.
+#[derive(Default)]
+pub struct PendingCall {
+    /// Empty if the upstream gives none.
+    pub id: String,
+    pub name: String,
+    /// JSON text; empty for a call without arguments.
+    pub args: String,
+    pub signature: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Turn {
+    /// Events that are ready to go out.
+    pub events: Vec<ModelEvent>,
+    pub calls: Vec<PendingCall>,
+    pub usage: ModelUsage,
+    pub finish: Option<FinishReason>,
+}
+
+impl Turn {
+    pub fn text(&mut self, text: &str) {
+        if !text.is_empty() {
+            self.events.push(ModelEvent::Text { text: text.into() });
+        }
+    }
+
+    pub fn thinking(&mut self, text: &str) {
+        if !text.is_empty() {
+            self.events.push(ModelEvent::Thinking { text: text.into() });
+        }
+    }
+
+    /// Ends the turn well: all of its calls or none, then its usage.
+    pub fn end(&mut self) -> Result<(), Fault> {
+        if !self.calls.is_empty() {
+            if self.finish == Some(FinishReason::Length) {
+                let message = "The token limit cut off a tool call. Raise `maxOutputTokens`.";
+                return Err(Failure::new(ErrorCode::Incomplete, message).into());
+            }
+            let calls = self.calls.drain(..).map(complete).collect::<Result<Vec<_>, _>>()?;
+            self.events.extend(calls.into_iter().map(ModelEvent::ToolCall));
+            self.finish = Some(FinishReason::ToolCalls);
+        }
+        self.events.push(ModelEvent::Usage { usage: self.usage, finish_reason: self.finish });
+        Ok(())
+    }
+}
+
+fn complete(PendingCall { id, name, args, signature }: PendingCall) -> Result<ToolCall, Fault> {
+    let args: Value = match args.trim() {
+        "" | "null" => json!({}),
+        args => serde_json::from_str(args).map_err(|error| {
+            let cause = "The model wrote tool arguments that are not JSON";
+            Fault::new(ErrorCode::UpstreamFailed, cause, &format!("{name}: {error}"))
+        })?,
+    };
+    let id = if id.is_empty() { format!("call_{:013x}", platform::random_bits()) } else { id };
+    Ok(ToolCall { id, name, args, signature })
+}
