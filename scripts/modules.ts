@@ -11,4 +11,4 @@ export interface WasmModule {
 }
 
 /** Every WebAssembly file of the package. */
-export const modules: readonly WasmModule[] = [];
+export const modules: readonly WasmModule[] = [{ name: 'client', path: 'crates/client-wasm' }];

@@ -69,6 +69,12 @@ impl Failure {
         Self { code, message: message.into() }
     }
 
+    /// The failure that ends a turn whose events just stopped.
+    pub fn incomplete() -> Self {
+        let message = "The answer stopped before its end. Send the request again.";
+        Self::new(ErrorCode::Incomplete, message)
+    }
+
     /// The failure that ends a turn whose signal was aborted.
     pub fn aborted() -> Self {
         Self::new(ErrorCode::Aborted, "The request was aborted. Send it again to get an answer.")

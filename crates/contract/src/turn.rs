@@ -2,7 +2,7 @@
 
 use futures::{Stream, StreamExt, stream};
 
-use crate::{ErrorCode, Failure};
+use crate::Failure;
 
 /// An event of a stream that obeys the one rule.
 pub trait TurnEvent: From<Failure> {
@@ -17,10 +17,7 @@ pub trait TurnEvent: From<Failure> {
 pub fn one_ending<E: TurnEvent>(events: impl Stream<Item = E>) -> impl Stream<Item = E> {
     stream::unfold(Some(Box::pin(events)), |source| async {
         let mut source = source?;
-        let event = source.next().await.unwrap_or_else(|| {
-            let message = "The answer stopped before its end. Send the request again.";
-            Failure::new(ErrorCode::Incomplete, message).into()
-        });
+        let event = source.next().await.unwrap_or_else(|| Failure::incomplete().into());
         let rest = (!event.is_terminal()).then_some(source);
         Some((event, rest))
     })
@@ -31,7 +28,7 @@ mod tests {
     use futures::executor::block_on;
 
     use super::*;
-    use crate::ModelEvent;
+    use crate::{ErrorCode, ModelEvent};
 
     fn text() -> ModelEvent {
         ModelEvent::Text { text: "hi".into() }

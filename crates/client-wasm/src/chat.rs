@@ -1,0 +1,77 @@
+//! `ModelClient`s that are made from other things in JavaScript.
+
+use std::future::ready;
+
+use futures::stream::{self, LocalBoxStream};
+use futures::{Stream, StreamExt};
+use inbrowser_contract::{DEFAULT_MAX_ATTEMPTS, ErrorCode, with_retry};
+use inbrowser_js::{
+    AbortOnDrop, EventPull, abortable_turn, from_js, iterate, to_error, to_failure,
+};
+use js_sys::{Function, Math};
+use wasm_bindgen::prelude::*;
+use web_sys::AbortSignal;
+
+use crate::event::Event;
+use crate::host::sleep;
+use crate::options::notify;
+
+/// The events of `chat()`, which is called again after a passing failure that precedes all content.
+#[wasm_bindgen(js_name = retryChat)]
+pub fn retry_chat(
+    chat: Function,
+    max_attempts: JsValue,
+    signal: Option<AbortSignal>,
+) -> Result<EventPull, JsValue> {
+    let attempts: Option<u32> = from_js("maxAttempts", max_attempts).map_err(|e| to_error(&e))?;
+    let attempts = attempts.unwrap_or(DEFAULT_MAX_ATTEMPTS);
+    Ok(turn(with_retry(attempts, move || open(&chat), Math::random, sleep), signal))
+}
+
+/// The events of the job that `start()` begins. Nobody else knows its id, so any ending but `usage`
+/// calls `cancel()`, and an abort does so without waiting for the next read.
+#[wasm_bindgen(js_name = jobChat)]
+pub fn job_chat(start: Function, cancel: JsValue, signal: Option<AbortSignal>) -> EventPull {
+    let events = stream::once(ready(())).flat_map(move |()| {
+        let mut job = CancelOnDrop(cancel.clone());
+        open(&start).inspect(move |event| {
+            if event.is(&["usage"]) {
+                job.disarm();
+            }
+        })
+    });
+    turn(events, signal)
+}
+
+fn turn(events: impl Stream<Item = Event> + 'static, signal: Option<AbortSignal>) -> EventPull {
+    EventPull::new(abortable_turn(events, signal).map(|event| event.0))
+}
+
+struct CancelOnDrop(JsValue);
+
+impl CancelOnDrop {
+    fn disarm(&mut self) {
+        self.0 = JsValue::UNDEFINED;
+    }
+}
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        notify(&self.0, &JsValue::UNDEFINED);
+    }
+}
+
+/// The events of `chat(signal)`, whose signal fires when they are dropped. A throw becomes an event.
+fn open(chat: &Function) -> LocalBoxStream<'static, Event> {
+    let work = AbortOnDrop::default();
+    let steps = match chat.call1(&JsValue::NULL, &work.signal()) {
+        Ok(iterable) => iterate(&iterable).left_stream(),
+        Err(error) => stream::once(ready(Err(error))).right_stream(),
+    };
+    let thrown = |error| to_failure(&error, ErrorCode::UpstreamFailed).into();
+    let events = steps.map(move |step| {
+        let _until_dropped = &work;
+        step.map_or_else(thrown, Event)
+    });
+    events.boxed_local()
+}

@@ -1,0 +1,43 @@
+//! What pages, workers and Node all offer: timers, randomness and the network's state.
+
+use std::pin::pin;
+
+use futures::future::{self, Either};
+use gloo_timers::future::TimeoutFuture;
+use inbrowser_js::get;
+use wasm_bindgen::prelude::*;
+
+#[wasm_bindgen]
+extern "C" {
+    // Unlike `randomUUID`, this exists on plain http:// too.
+    #[wasm_bindgen(js_namespace = crypto, js_name = getRandomValues)]
+    fn fill_random(bytes: &mut [u8]);
+}
+
+/// 128 random bits, in hexadecimal.
+pub fn random_key() -> String {
+    let mut bytes = [0; 16];
+    fill_random(&mut bytes);
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// `false` only where a browser says that it is offline.
+pub fn online() -> bool {
+    get(&get(&js_sys::global(), "navigator"), "onLine").as_bool().unwrap_or(true)
+}
+
+/// Waits for `ms`. Zero sets no timer, which a hidden tab would delay.
+pub async fn sleep(ms: u32) {
+    if ms > 0 {
+        // `setTimeout` fires at once for a delay past 31 bits.
+        TimeoutFuture::new(ms.min(i32::MAX as u32)).await;
+    }
+}
+
+/// The result of `work`, or `None` if `limit` comes first. `work` is asked first.
+pub async fn before<T>(limit: impl Future, work: impl Future<Output = T>) -> Option<T> {
+    match future::select(pin!(work), pin!(limit)).await {
+        Either::Left((result, _)) => Some(result),
+        Either::Right(_) => None,
+    }
+}
