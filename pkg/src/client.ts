@@ -1,11 +1,12 @@
 // `inbrowser/client`: the page's side of the relay.
-import type { ResumableClientOptions } from '../wasm/client.js';
+import type { ResumableClientOptions } from './client-options.ts';
 import { clientWasm } from './client-wasm.ts';
 import type { ModelClient, ModelEvent, ModelRequest } from './contract.ts';
 import { installBrowserLifecycle } from './lifecycle.ts';
 import { modelEvents, snapshot } from './turn.ts';
 
-export type { ReconnectInfo, ReconnectReason, ResumableClientOptions } from '../wasm/client.js';
+export type { ReconnectInfo, ReconnectReason } from '../wasm/client.js';
+export type { ResumableClientOptions };
 export { installBrowserLifecycle };
 
 /** Which of a relay's models answers. */

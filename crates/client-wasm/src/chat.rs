@@ -5,16 +5,14 @@ use std::future::ready;
 use futures::stream::{self, LocalBoxStream};
 use futures::{Stream, StreamExt};
 use inbrowser_contract::{DEFAULT_MAX_ATTEMPTS, ErrorCode, with_retry};
-use inbrowser_js::{
-    AbortOnDrop, EventPull, abortable_turn, from_js, iterate, to_error, to_failure,
-};
+use inbrowser_js::{AbortOnDrop, EventPull, abortable_turn, iterate, to_error, to_failure};
 use js_sys::{Function, Math};
 use wasm_bindgen::prelude::*;
 use web_sys::AbortSignal;
 
 use crate::event::Event;
 use crate::host::sleep;
-use crate::options::notify;
+use crate::options::{notify, number};
 
 /// The events of `chat()`, which is called again after a passing failure that precedes all content.
 #[wasm_bindgen(js_name = retryChat)]
@@ -23,17 +21,17 @@ pub fn retry_chat(
     max_attempts: JsValue,
     signal: Option<AbortSignal>,
 ) -> Result<EventPull, JsValue> {
-    let attempts: Option<u32> = from_js("maxAttempts", max_attempts).map_err(|e| to_error(&e))?;
-    let attempts = attempts.unwrap_or(DEFAULT_MAX_ATTEMPTS);
+    let attempts = number("maxAttempts", &max_attempts, 1, DEFAULT_MAX_ATTEMPTS);
+    let attempts = attempts.map_err(|failure| to_error(&failure))?;
     Ok(turn(with_retry(attempts, move || open(&chat), Math::random, sleep), signal))
 }
 
 /// The events of the job that `start()` begins. Nobody else knows its id, so any ending but `usage`
 /// calls `cancel()`, and an abort does so without waiting for the next read.
 #[wasm_bindgen(js_name = jobChat)]
-pub fn job_chat(start: Function, cancel: JsValue, signal: Option<AbortSignal>) -> EventPull {
+pub fn job_chat(start: Function, cancel: Function, signal: Option<AbortSignal>) -> EventPull {
     let events = stream::once(ready(())).flat_map(move |()| {
-        let mut job = CancelOnDrop(cancel.clone());
+        let mut job = CancelOnDrop(Some(cancel.clone()));
         open(&start).inspect(move |event| {
             if event.is(&["usage"]) {
                 job.disarm();
@@ -47,17 +45,17 @@ fn turn(events: impl Stream<Item = Event> + 'static, signal: Option<AbortSignal>
     EventPull::new(abortable_turn(events, signal).map(|event| event.0))
 }
 
-struct CancelOnDrop(JsValue);
+struct CancelOnDrop(Option<Function>);
 
 impl CancelOnDrop {
     fn disarm(&mut self) {
-        self.0 = JsValue::UNDEFINED;
+        self.0 = None;
     }
 }
 
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {
-        notify(&self.0, &JsValue::UNDEFINED);
+        notify(self.0.as_ref(), &JsValue::UNDEFINED);
     }
 }
 

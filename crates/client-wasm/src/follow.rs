@@ -5,8 +5,8 @@ use std::pin::pin;
 use futures::channel::{mpsc, oneshot};
 use futures::{FutureExt, StreamExt, future, stream};
 use inbrowser_contract::{ErrorCode, Failure, TurnEvent};
-use inbrowser_js::{EventPull, aborted, chunks, describe, from_js, to_error, to_failure, to_js};
-use js_sys::{Math, Promise};
+use inbrowser_js::{EventPull, aborted, chunks, describe, to_error, to_failure, to_js};
+use js_sys::{Function, Math, Promise};
 use serde::Serialize;
 use tsify::Tsify;
 use wasm_bindgen::prelude::*;
@@ -17,7 +17,7 @@ use crate::event::Event;
 use crate::host::{before, online, sleep};
 use crate::http::{Call, send};
 use crate::machine::{Cursor, ReconnectReason, Retries, Setback, Step};
-use crate::options::{ResumableClientOptions, notify};
+use crate::options::{Options, notify, number};
 
 /// What `onReconnect` is told.
 #[derive(Serialize, Tsify)]
@@ -39,7 +39,7 @@ pub fn follow(
     from: JsValue,
     signal: Option<AbortSignal>,
 ) -> Result<EventPull, JsValue> {
-    let options = ResumableClientOptions::read(options).map_err(|failure| to_error(&failure))?;
+    let options = Options::read(&options).map_err(|failure| to_error(&failure))?;
     let (events, received) = mpsc::unbounded();
     let (attached, freed) = oneshot::channel::<()>();
     let received = received.take_until(aborted(signal.clone()));
@@ -47,7 +47,7 @@ pub fn follow(
         let detached = future::select(freed, aborted(signal).boxed_local());
         let reading = read_job(&options, job_id, from, &events);
         match before(reading, detached).await {
-            Some(_) => drop(notify(&options.on_consumer_abort, &JsValue::UNDEFINED)),
+            Some(_) => drop(notify(options.on_consumer_abort.as_ref(), &JsValue::UNDEFINED)),
             None => events.close_channel(),
         }
     });
@@ -58,7 +58,7 @@ pub fn follow(
 }
 
 async fn read_job(
-    options: &ResumableClientOptions,
+    options: &Options,
     job_id: Promise,
     from: JsValue,
     events: &mpsc::UnboundedSender<Event>,
@@ -66,7 +66,7 @@ async fn read_job(
     let outcome = async {
         let job_id = JsFuture::from(job_id).await;
         let job_id = job_id.map_err(|error| to_failure(&error, ErrorCode::BadRequest))?;
-        let (job_id, from) = (from_js("jobId", job_id)?, from_js("from", from)?);
+        let (job_id, from) = (job_id.as_string().unwrap_or_default(), number("from", &from, 0, 0)?);
         let (cursor, retries) = (Cursor::new(from), options.retries());
         Reader { options, job_id, from, cursor, retries, events }.run().await
     };
@@ -76,7 +76,7 @@ async fn read_job(
 }
 
 struct Reader<'a> {
-    options: &'a ResumableClientOptions,
+    options: &'a Options,
     job_id: String,
     from: u32,
     cursor: Cursor,
@@ -86,7 +86,7 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     async fn run(mut self) -> Result<(), Failure> {
-        let mut lifecycle = Lifecycle::install(&self.options.install_lifecycle);
+        let mut lifecycle = Lifecycle::install(self.options.install_lifecycle.as_ref());
         loop {
             let setback = match before(lifecycle.cut(), self.read_connection()).await {
                 Some(Ok(())) => return Ok(()),
@@ -97,7 +97,7 @@ impl Reader<'_> {
             let wait_ms = wait_ms.ok_or(setback.failure)?;
             let (attempt, received) = (self.retries.attempt(), self.cursor.offset());
             let info = ReconnectInfo { attempt, received, reason: setback.reason };
-            notify(&self.options.on_reconnect, &to_js(&info));
+            notify(self.options.on_reconnect.as_ref(), &to_js(&info));
             before(lifecycle.cut(), sleep(wait_ms)).await;
             self.cursor.reconnect();
         }
@@ -105,7 +105,7 @@ impl Reader<'_> {
 
     /// Reads one connection. `Ok` means that the job is over.
     async fn read_connection(&mut self) -> Result<(), Setback> {
-        let silence = || sleep(self.options.idle_timeout_ms());
+        let silence = || sleep(self.options.idle_timeout_ms);
         let idle = || Setback::lost(ReconnectReason::Idle, "the connection went silent");
 
         let url = &self.options.stream_url(&self.job_id, self.cursor.offset())?;
@@ -152,15 +152,15 @@ fn deliver(events: &mpsc::UnboundedSender<Event>, json: &str) -> bool {
 /// The app's `installLifecycle`, for as long as one stream is read.
 struct Lifecycle {
     cuts: mpsc::UnboundedReceiver<()>,
-    cleanup: JsValue,
+    cleanup: Option<Function>,
 }
 
 impl Lifecycle {
-    fn install(install: &JsValue) -> Self {
+    fn install(install: Option<&Function>) -> Self {
         let (cut, cuts) = mpsc::unbounded();
         // JavaScript owns the function, so a call after the clean-up is harmless.
         let cut = Closure::<dyn Fn()>::new(move || drop(cut.unbounded_send(()))).into_js_value();
-        Self { cuts, cleanup: notify(install, &cut) }
+        Self { cuts, cleanup: notify(install, &cut).and_then(|cleanup| cleanup.dyn_into().ok()) }
     }
 
     /// Resolves at the next cut. Cuts that come together count as one.
@@ -174,6 +174,6 @@ impl Lifecycle {
 
 impl Drop for Lifecycle {
     fn drop(&mut self) {
-        notify(&self.cleanup, &JsValue::UNDEFINED);
+        notify(self.cleanup.as_ref(), &JsValue::UNDEFINED);
     }
 }

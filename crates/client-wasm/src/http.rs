@@ -1,7 +1,7 @@
 //! One request to the relay.
 
 use gloo_net::http::{Request, Response};
-use inbrowser_contract::{ErrorCode, Failure};
+use inbrowser_contract::Failure;
 use inbrowser_js::{AbortOnDrop, describe, get};
 use js_sys::{Date, Function, JSON, Promise, Reflect};
 use wasm_bindgen::prelude::*;
@@ -9,7 +9,7 @@ use wasm_bindgen_futures::JsFuture;
 use web_sys::{Headers, RequestCache, RequestInit};
 
 use crate::machine::{ReconnectReason, Setback};
-use crate::options::{ResumableClientOptions, bad_request};
+use crate::options::{Options, bad_request};
 
 /// A request that is safe to repeat.
 pub struct Call<'a> {
@@ -39,14 +39,14 @@ impl Answer {
                 .map_or_else(|_| until_date(), |seconds| seconds.saturating_mul(1000))
         });
         let body = self.json().await.unwrap_or_default();
-        let code: Option<ErrorCode> = serde_wasm_bindgen::from_value(get(&body, "code")).ok();
+        let code = get(&body, "code").as_string().and_then(|code| code.parse().ok());
         let told =
             code.zip(get(&body, "error").as_string()).map(|(code, text)| Failure::new(code, text));
         Setback::status(self.response.status(), told, wait_ms.unwrap_or(0))
     }
 }
 
-pub async fn send(options: &ResumableClientOptions, call: &Call<'_>) -> Result<Answer, Setback> {
+pub async fn send(options: &Options, call: &Call<'_>) -> Result<Answer, Setback> {
     // A token refresh fails while the network is down, so this failure is retried like that one.
     let headers = match options.headers.dyn_ref::<Function>() {
         Some(ask) => settle(ask.call0(&JsValue::NULL), "`headers` threw ").await?,
@@ -54,7 +54,7 @@ pub async fn send(options: &ResumableClientOptions, call: &Call<'_>) -> Result<A
     };
     let connection = AbortOnDrop::default();
     let init = init(options, call, &headers, &connection).map_err(unsendable)?;
-    let response = match options.fetch_impl.dyn_ref::<Function>() {
+    let response = match &options.fetch_impl {
         Some(fetch) => {
             let response = settle(fetch.call2(&JsValue::NULL, &call.url.into(), &init), "").await?;
             if get(&response, "headers").is_undefined() {
@@ -73,7 +73,7 @@ pub async fn send(options: &ResumableClientOptions, call: &Call<'_>) -> Result<A
 }
 
 fn init(
-    options: &ResumableClientOptions,
+    options: &Options,
     call: &Call<'_>,
     headers: &JsValue,
     connection: &AbortOnDrop,

@@ -53,6 +53,14 @@ pub enum ErrorCode {
     UpstreamFailed,
 }
 
+impl std::str::FromStr for ErrorCode {
+    type Err = serde::de::value::Error;
+
+    fn from_str(code: &str) -> Result<Self, Self::Err> {
+        Self::deserialize(serde::de::value::StrDeserializer::new(code))
+    }
+}
+
 /// A coded error, with a message that says what to do next.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]

@@ -47,6 +47,6 @@ pub fn to_error(failure: &Failure) -> JsValue {
 
 /// The inverse of [`to_error`]. What has none of our codes gets `fallback`.
 pub fn to_failure(thrown: &JsValue, fallback: ErrorCode) -> Failure {
-    let code = serde_wasm_bindgen::from_value(get(thrown, "code")).unwrap_or(fallback);
-    Failure::new(code, describe(thrown))
+    let code = get(thrown, "code").as_string().and_then(|code| code.parse().ok());
+    Failure::new(code.unwrap_or(fallback), describe(thrown))
 }

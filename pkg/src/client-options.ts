@@ -1,0 +1,31 @@
+import type { ReconnectInfo } from '../wasm/client.js';
+
+/** Where the relay is, and how hard to try. */
+export interface ResumableClientOptions {
+  /** Where jobs are posted, such as `/api/inference/job`. */
+  startUrl: string;
+  /** Where a job is read. Default: `<startUrl>/<jobId>/stream?from=<from>`. */
+  streamUrl?(jobId: string, from: number): string;
+  /** Where a job is deleted. Default: `<startUrl>/<jobId>`. */
+  cancelUrl?(jobId: string): string;
+  /** Extra headers. A function is asked before every request. */
+  headers?: HeadersInit | (() => HeadersInit | Promise<HeadersInit>);
+  /** As in `fetch`. */
+  credentials?: RequestCredentials;
+  /** The budget for starting or cancelling a job, retries included. Default: 10000. */
+  startTimeoutMs?: number;
+  /** Failed reconnects in a row before giving up. Time offline does not count. Default: 300. */
+  maxAttempts?: number;
+  /** The base of the capped, jittered back-off. Default: 300. */
+  reconnectDelayMs?: number;
+  /** No byte for this long means that the connection is dead. Default: 45000. */
+  idleTimeoutMs?: number;
+  /** Called before each reconnect. */
+  onReconnect?(info: ReconnectInfo): void;
+  /** Called when an abort or a `break` detaches a reader from an unfinished stream. */
+  onConsumerAbort?(): void;
+  /** Replaces `fetch`. */
+  fetchImpl?(url: string, init: RequestInit): Promise<Response>;
+  /** Sets up cuts of a stream's connection, and returns the clean-up. Default: `installBrowserLifecycle()`. */
+  installLifecycle?(abortCurrentConnection: () => void): () => void;
+}
