@@ -51,6 +51,22 @@ pub enum ErrorCode {
     Refused,
     /// The provider reported a failure of its own.
     UpstreamFailed,
+    /// The job was cancelled.
+    Cancelled,
+    /// The process that ran the job died.
+    ProducerLost,
+    /// The relay is shutting down.
+    ShuttingDown,
+    /// The relay's store is down or full.
+    StoreFailed,
+    /// The request or the answer is over one of the relay's size limits.
+    TooLarge,
+    /// The `Idempotency-Key` was used with another body.
+    Conflict,
+    /// The relay does not serve the request's `Host`.
+    Forbidden,
+    /// The relay's `authorize` or key resolver failed.
+    Internal,
 }
 
 impl std::str::FromStr for ErrorCode {
