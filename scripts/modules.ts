@@ -8,7 +8,49 @@ export interface WasmModule {
   env?: NodeJS.ProcessEnv;
   /** wasm-opt's level. Default: `-Oz`. */
   optimise?: string;
+  /** Also write `<name>.factory.js`, for a module that is instantiated afresh for each use. */
+  factory?: boolean;
 }
 
+const SIMD = '-Ctarget-feature=+simd128';
+
+const model: WasmModule = { name: 'model', path: 'crates/model-wasm', rustflags: [SIMD], optimise: '-O2', factory: true };
+
+const THREAD_SYMBOLS = ['__heap_base', '__wasm_init_tls', '__tls_size', '__tls_align', '__tls_base'];
+const SHARED_MEMORY = ['--shared-memory', '--import-memory', `--max-memory=${2 ** 32}`];
+
+// Atomics need a standard library built with them, which stable Cargo does only when told to.
+const threadedModel: WasmModule = {
+  ...model,
+  name: 'model-threads',
+  env: { RUSTC_BOOTSTRAP: '1' },
+  cargoArgs: ['-Zbuild-std=std,panic_abort'],
+  rustflags: [
+    `${SIMD},+atomics`,
+    ...[...SHARED_MEMORY, ...THREAD_SYMBOLS.map((symbol) => `--export=${symbol}`)].map((arg) => `-Clink-arg=${arg}`),
+  ],
+};
+
+// Only the kernels get the flag, so this shares its dependencies with the build above.
+const relaxedModel: WasmModule = {
+  ...threadedModel,
+  name: 'model-relaxed',
+  cargoArgs: [
+    ...(threadedModel.cargoArgs ?? []),
+    '-Zprofile-rustflags',
+    '--config=profile.wasm.package.inbrowser-kernels.rustflags=["-Ctarget-feature=+relaxed-simd"]',
+  ],
+};
+
 /** Every WebAssembly file of the package. */
-export const modules: readonly WasmModule[] = [{ name: 'client', path: 'crates/client-wasm' }];
+export const modules: readonly WasmModule[] = [
+  { name: 'client', path: 'crates/client-wasm' },
+  { name: 'providers', path: 'crates/providers-wasm' },
+  { name: 'relay', path: 'crates/relay-wasm' },
+  { name: 'engine', path: 'crates/engine-wasm' },
+  { name: 'grammar', path: 'crates/grammar-wasm', optimise: '-O2', factory: true },
+  { ...model, name: 'weights', path: 'crates/weights-wasm' },
+  model,
+  threadedModel,
+  relaxedModel,
+];

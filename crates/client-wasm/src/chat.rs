@@ -5,13 +5,12 @@ use std::future::ready;
 use futures::stream::{self, LocalBoxStream};
 use futures::{Stream, StreamExt};
 use inbrowser_contract::{DEFAULT_MAX_ATTEMPTS, ErrorCode, with_retry};
-use inbrowser_js::{AbortOnDrop, EventPull, abortable_turn, iterate, to_error, to_failure};
+use inbrowser_js::{EventPull, abortable_turn, iterate_call, sleep, to_error, to_failure};
 use js_sys::{Function, Math};
 use wasm_bindgen::prelude::*;
 use web_sys::AbortSignal;
 
 use crate::event::Event;
-use crate::host::sleep;
 use crate::options::{notify, number};
 
 /// The events of `chat()`, which is called again after a passing failure that precedes all content.
@@ -61,15 +60,8 @@ impl Drop for CancelOnDrop {
 
 /// The events of `chat(signal)`, whose signal fires when they are dropped. A throw becomes an event.
 fn open(chat: &Function) -> LocalBoxStream<'static, Event> {
-    let work = AbortOnDrop::default();
-    let steps = match chat.call1(&JsValue::NULL, &work.signal()) {
-        Ok(iterable) => iterate(&iterable).left_stream(),
-        Err(error) => stream::once(ready(Err(error))).right_stream(),
-    };
+    let chat = chat.clone();
     let thrown = |error| to_failure(&error, ErrorCode::UpstreamFailed).into();
-    let events = steps.map(move |step| {
-        let _until_dropped = &work;
-        step.map_or_else(thrown, Event)
-    });
-    events.boxed_local()
+    let steps = iterate_call(move |signal| chat.call1(&JsValue::NULL, signal));
+    steps.map(move |step| step.map_or_else(thrown, Event)).boxed_local()
 }

@@ -1,12 +1,12 @@
 //! Starting and cancelling: short requests, repeated within a time budget.
 
 use inbrowser_contract::{ErrorCode, Failure};
-use inbrowser_js::{get, to_error};
+use inbrowser_js::{get, sleep, to_error};
 use js_sys::{Date, Math};
 use wasm_bindgen::prelude::*;
 use web_sys::AbortSignal;
 
-use crate::host::{before, online, random_key, sleep};
+use crate::host::{before, online, random_key};
 use crate::http::{Call, send};
 use crate::machine::{ReconnectReason, Remedy, Setback};
 use crate::options::Options;

@@ -5,7 +5,7 @@ use std::pin::pin;
 use futures::channel::{mpsc, oneshot};
 use futures::{FutureExt, StreamExt, future, stream};
 use inbrowser_contract::{ErrorCode, Failure, TurnEvent};
-use inbrowser_js::{EventPull, aborted, chunks, describe, to_error, to_failure, to_js};
+use inbrowser_js::{EventPull, aborted, chunks, describe, sleep, to_error, to_failure, to_js};
 use js_sys::{Function, Math, Promise};
 use serde::Serialize;
 use tsify::Tsify;
@@ -14,7 +14,7 @@ use wasm_bindgen_futures::{JsFuture, spawn_local};
 use web_sys::AbortSignal;
 
 use crate::event::Event;
-use crate::host::{before, online, sleep};
+use crate::host::{before, online};
 use crate::http::{Call, send};
 use crate::machine::{Cursor, ReconnectReason, Retries, Setback, Step};
 use crate::options::{Options, notify, number};

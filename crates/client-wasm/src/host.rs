@@ -1,9 +1,8 @@
-//! What pages, workers and Node all offer: timers, randomness and the network's state.
+//! What pages, workers and Node all offer: randomness and the network's state.
 
 use std::pin::pin;
 
 use futures::future::{self, Either};
-use gloo_timers::future::TimeoutFuture;
 use inbrowser_js::get;
 use wasm_bindgen::prelude::*;
 
@@ -24,14 +23,6 @@ pub fn random_key() -> String {
 /// `false` only where a browser says that it is offline.
 pub fn online() -> bool {
     get(&get(&js_sys::global(), "navigator"), "onLine").as_bool().unwrap_or(true)
-}
-
-/// Waits for `ms`. Zero sets no timer, which a hidden tab would delay.
-pub async fn sleep(ms: u32) {
-    if ms > 0 {
-        // `setTimeout` fires at once for a delay past 31 bits.
-        TimeoutFuture::new(ms.min(i32::MAX as u32)).await;
-    }
 }
 
 /// The result of `work`, or `None` if `limit` comes first. `work` is asked first.

@@ -3,14 +3,14 @@
 use std::rc::Rc;
 
 use futures::channel::oneshot;
-use futures::future::{self, FutureExt, Shared};
+use futures::future::{self, FutureExt, Shared, TryFutureExt};
 use futures::lock::Mutex;
 use futures::stream::{self, LocalBoxStream, Stream, StreamExt};
 use js_sys::{Function, Promise, Reflect, Symbol};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::{JsFuture, future_to_promise, spawn_local};
 
-use crate::get;
+use crate::{AbortOnDrop, get};
 
 /// A Rust stream that JavaScript pulls from. `free()` drops the stream and ends pending pulls.
 #[wasm_bindgen]
@@ -53,6 +53,21 @@ pub fn iterate(iterable: &JsValue) -> impl Stream<Item = Result<JsValue, JsValue
         let step = settle(call_method(&iterator.0, &"next".into())?).await?;
         Ok(get(&step, "done").is_falsy().then(|| (get(&step, "value"), Ok(iterator))))
     })
+}
+
+/// Reads the async iterable that `open(signal)` returns, from the first poll on. Dropping the
+/// stream also aborts `signal`, which reaches a generator that is stuck in an `await`.
+pub fn iterate_call(
+    open: impl FnOnce(&JsValue) -> Result<JsValue, JsValue>,
+) -> impl Stream<Item = Result<JsValue, JsValue>> {
+    let opened = async {
+        let work = AbortOnDrop::default();
+        let steps = iterate(&open(&work.signal())?);
+        Ok(steps.inspect(move |_| {
+            let _until_dropped = &work;
+        }))
+    };
+    opened.try_flatten_stream()
 }
 
 struct OpenIterator(JsValue);

@@ -4,11 +4,13 @@
 mod abort;
 mod body;
 mod iterator;
+mod timer;
 mod turn;
 mod value;
 
 pub use abort::{AbortOnDrop, aborted, unless_aborted};
 pub use body::chunks;
-pub use iterator::{EventPull, iterate};
+pub use iterator::{EventPull, iterate, iterate_call};
+pub use timer::sleep;
 pub use turn::abortable_turn;
 pub use value::{describe, from_js, get, to_error, to_failure, to_js};

@@ -8,6 +8,7 @@ use inbrowser_contract::{ErrorCode, Lines, ModelEvent};
 use serde_json::Value;
 
 use crate::fault::Fault;
+use crate::json::json_or_text;
 use crate::turn::Turn;
 
 /// The most of an error's body that is read.
@@ -33,7 +34,7 @@ pub trait Protocol {
 
     /// Reads the end of the stream. What follows a turn's first ending is never seen.
     fn closed(&mut self, _turn: &mut Turn) -> Result<(), Fault> {
-        Err(Fault::ended_early(""))
+        Err(Fault::ended_early())
     }
 }
 
@@ -51,7 +52,8 @@ pub fn decode<P: Protocol, B: AsRef<[u8]>>(
     };
     body.map(Some).chain(stream::once(ready(None))).flat_map(move |read| {
         let outcome = match read {
-            Some(bytes) => bytes.and_then(|bytes| decoder.push(bytes.as_ref())),
+            Some(Ok(bytes)) => decoder.push(bytes.as_ref()),
+            Some(Err(fault)) => decoder.stray_error().and(Err(fault.quoting(&decoder.stray))),
             None => decoder.finish(),
         };
         let events = std::mem::take(&mut decoder.turn.events);
@@ -70,21 +72,20 @@ struct Decoder<P> {
 
 impl<P: Protocol> Decoder<P> {
     fn push(&mut self, bytes: &[u8]) -> Result<(), Fault> {
-        if P::JSON_LINES {
-            self.lines.push(bytes)?.iter().try_for_each(|line| self.data(line))
+        let frames = if P::JSON_LINES {
+            self.lines.push(bytes)?.into_iter().map(line_frame).collect()
         } else {
-            self.sse.push(bytes)?.into_iter().try_for_each(|frame| self.frame(frame))
-        }
+            self.sse.push(bytes)?
+        };
+        frames.into_iter().try_for_each(|frame| self.frame(frame))
     }
 
     fn finish(&mut self) -> Result<(), Fault> {
-        let last_line = self.lines.finish();
-        let frames = self.sse.finish().into_iter();
-        for frame in frames.chain([Frame::Event { id: None, data: last_line }]) {
+        let frames =
+            if P::JSON_LINES { vec![line_frame(self.lines.finish())] } else { self.sse.finish() };
+        for frame in frames {
             match frame {
-                Frame::Event { data, .. } if is_cut_off(&data) => {
-                    return Err(Fault::ended_early(""));
-                }
+                Frame::Event { data, .. } if is_cut_off(&data) => return Err(Fault::ended_early()),
                 frame => self.frame(frame)?,
             }
         }
@@ -120,7 +121,7 @@ impl<P: Protocol> Decoder<P> {
 
     fn stray_error(&self) -> Result<(), Fault> {
         let field = self.stray.strip_prefix("error:");
-        let body = parse_error_body(field.unwrap_or(&self.stray));
+        let body = json_or_text(field.unwrap_or(&self.stray));
         match P::error_in(&body).or(field.and(Some(&body))) {
             Some(error) => Err(Fault::reported(None, error)),
             None => Ok(()),
@@ -128,9 +129,8 @@ impl<P: Protocol> Decoder<P> {
     }
 }
 
-/// An error's body as JSON, or else as a JSON string.
-pub fn parse_error_body(body: &str) -> Value {
-    serde_json::from_str(body).unwrap_or_else(|_| body.into())
+fn line_frame(line: String) -> Frame {
+    if line.starts_with('{') { Frame::Event { id: None, data: line } } else { Frame::Stray(line) }
 }
 
 /// Whether the last data of a stream is only the start of a payload.

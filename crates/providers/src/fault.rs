@@ -51,8 +51,21 @@ impl Fault {
     }
 
     /// The stream ended before its success marker.
-    pub fn ended_early(detail: &str) -> Self {
-        Self::new(ErrorCode::Incomplete, "The provider's answer stopped before its end", detail)
+    pub fn ended_early() -> Self {
+        Self::new(ErrorCode::Incomplete, "The provider's answer stopped before its end", "")
+    }
+
+    /// The provider ended the turn for `reason`, which is a failure of its own.
+    pub fn gave_up(reason: &str) -> Self {
+        Self::new(ErrorCode::UpstreamFailed, "The provider gave up", reason)
+    }
+
+    /// Adds what the upstream wrote outside its protocol, which often names the cause.
+    pub fn quoting(mut self, said: &str) -> Self {
+        if !said.is_empty() {
+            self.failure.message += &format!(" It wrote: {}", abridge(said));
+        }
+        self
     }
 
     /// The model was stopped for `reason`, such as a content filter.
@@ -65,11 +78,12 @@ impl Fault {
     pub fn reported(status: Option<u16>, error: &Value) -> Self {
         let detail = error.as_str().or(error["message"].as_str());
         let whole = error.to_string();
-        let mentions = |marks: &[&str]| marks.iter().any(|mark| whole.contains(mark));
+        let lowered = whole.to_lowercase();
+        let mentions = |marks: &[&str]| marks.iter().any(|mark| lowered.contains(mark));
         let status = status.or_else(|| implied_status(error));
         let code = match status {
             _ if mentions(OVERFLOW_MARKS) => ErrorCode::ContextOverflow,
-            _ if mentions(&["API_KEY_INVALID"]) => ErrorCode::BadApiKey,
+            _ if mentions(&["api_key_invalid"]) => ErrorCode::BadApiKey,
             Some(403) if mentions(&["flagged"]) => ErrorCode::Refused,
             Some(401 | 403) => ErrorCode::BadApiKey,
             Some(402 | 429) => ErrorCode::RateLimited,
@@ -104,7 +118,7 @@ const OVERFLOW_MARKS: &[&str] = &[
 ];
 
 /// How they mark a 429 that no short wait will cure.
-const SPENT_MARKS: &[&str] = &["insufficient_quota", "enforced_spend_limit_reached", "PerDay"];
+const SPENT_MARKS: &[&str] = &["insufficient_quota", "enforced_spend_limit_reached", "perday"];
 
 /// The status that an error inside a stream stands for.
 fn implied_status(error: &Value) -> Option<u16> {

@@ -6,8 +6,9 @@ use futures::{FutureExt, Stream, StreamExt, stream};
 use inbrowser_contract::ModelEvent;
 use serde_json::Value;
 
-use crate::decode::{MAX_ERROR_BYTES, Protocol, decode, parse_error_body};
+use crate::decode::{MAX_ERROR_BYTES, Protocol, decode};
 use crate::fault::{Fault, milliseconds};
+use crate::json::json_or_text;
 use crate::platform::{self, Response};
 use crate::{Config, Events};
 
@@ -19,9 +20,9 @@ pub struct Call {
 }
 
 impl Call {
-    /// A call of `path` under the configured base URL, or else under `vendor_url`.
-    pub fn new(config: &Config, vendor_url: &str, path: &str, body: &Value) -> Self {
-        let base = config.base_url.as_deref().unwrap_or(vendor_url).trim();
+    /// A call of `path` under the configured base URL, or else under `default_url`.
+    pub fn new(config: &Config, default_url: &str, path: &str, body: &Value) -> Self {
+        let base = config.base_url.as_deref().unwrap_or(default_url).trim();
         let (base, query) = base.split_at(base.find('?').unwrap_or(base.len()));
         let query = if path.contains('?') { query.replacen('?', "&", 1) } else { query.into() };
         Self {
@@ -68,7 +69,7 @@ async fn open(call: Result<Call, Fault>) -> Result<Response, Fault> {
     let retry_after_ms = wait("retry-after-ms", 1.0).or_else(|| wait("retry-after", 1000.0));
     let should_retry = response.header("x-should-retry").and_then(|flag| flag.parse().ok());
 
-    let body = parse_error_body(&error_text(response).await);
+    let body = json_or_text(&error_text(response).await);
     let mut fault = Fault::reported(Some(status), body.get("error").unwrap_or(&body));
     // Lack of credit passes only where the upstream names a wait.
     fault.retryable |= status == 402 && retry_after_ms.is_some();

@@ -29,3 +29,25 @@ pub fn sparse(mut object: Value) -> Value {
     }
     object
 }
+
+/// `text` parsed, or else as a JSON string.
+pub fn json_or_text(text: &str) -> Value {
+    serde_json::from_str(text).unwrap_or_else(|_| text.into())
+}
+
+/// Appends `piece` to a string that may not be there yet.
+pub fn append(string: &mut Value, piece: &str) {
+    match string {
+        Value::String(string) => string.push_str(piece),
+        absent => *absent = piece.into(),
+    }
+}
+
+/// Writes the non-null fields of `update` over `totals`, which starts as null.
+pub fn overlay(totals: &mut Value, update: &Value) {
+    for (name, value) in update.as_object().into_iter().flatten() {
+        if !value.is_null() {
+            totals[name] = value.clone();
+        }
+    }
+}

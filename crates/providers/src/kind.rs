@@ -1,16 +1,32 @@
-use futures::StreamExt;
-use inbrowser_contract::{ModelEvent, ModelRequest, one_ending};
+use std::future::ready;
+
+use futures::{StreamExt, stream};
+use inbrowser_contract::{ModelEvent, ModelRequest, Role, one_ending, with_retry};
 use serde::{Deserialize, Serialize};
 
-use crate::upstream::openai;
-use crate::{Events, http};
+use crate::fault::Fault;
+use crate::upstream::{anthropic, claude, gemini, ollama, openai, openrouter};
+use crate::{Events, http, platform, program};
 
 /// An upstream protocol. Its serde form is its [`name`](Self::name).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(target_family = "wasm", derive(tsify::Tsify))]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
+    /// Anthropic's Messages API.
+    Anthropic,
+    /// Google's Gemini API.
+    Gemini,
+    /// OpenRouter.
+    Openrouter,
     /// OpenAI's chat completions, as OpenAI, llama.cpp and vLLM serve them.
     OpenaiCompat,
+    /// An Ollama server. `api_key` is its URL, unless `base_url` is set.
+    Ollama,
+    /// The `claude` program, on its own login or on `api_key`.
+    ClaudeCli,
+    /// The `claude` program, on its own login or on `oauth_token`, and never on a key.
+    ClaudeCode,
 }
 
 /// Which model to call, where, and as whom. It holds secrets, so it is not `Debug`.
@@ -24,50 +40,106 @@ pub struct Config {
     pub api_key: String,
     /// Replaces the vendor's address.
     pub base_url: Option<String>,
+    /// For the Claude kinds: the program. Default: `claude` on `PATH`.
+    pub claude_path: Option<String>,
+    /// For `claude-code`: a token that replaces the program's own login.
+    pub oauth_token: Option<String>,
+    /// For the Claude kinds: when to kill the program. Default: ten minutes.
+    pub timeout_ms: Option<u32>,
+    /// For the Claude kinds: `runProgram` of pkg/src/providers/run-program.ts.
+    #[cfg(target_family = "wasm")]
+    #[serde(skip)]
+    pub run_program: wasm_bindgen::JsValue,
 }
 
 impl Kind {
     /// Every kind.
-    pub const ALL: &[Self] = &[Self::OpenaiCompat];
+    pub const ALL: &[Self] = &[
+        Self::Anthropic,
+        Self::Gemini,
+        Self::Openrouter,
+        Self::OpenaiCompat,
+        Self::Ollama,
+        Self::ClaudeCli,
+        Self::ClaudeCode,
+    ];
 
     /// The name in configuration files and import paths.
     pub fn name(self) -> &'static str {
         match self {
+            Self::Anthropic => "anthropic",
+            Self::Gemini => "gemini",
+            Self::Openrouter => "openrouter",
             Self::OpenaiCompat => "openai-compat",
+            Self::Ollama => "ollama",
+            Self::ClaudeCli => "claude-cli",
+            Self::ClaudeCode => "claude-code",
         }
     }
 
     /// Whether this spends the login of the machine that it runs on, and so needs no key.
     pub fn is_subscription(self) -> bool {
-        false
+        matches!(self, Self::ClaudeCli | Self::ClaudeCode)
     }
 
     /// One turn. It starts when first polled, and dropping it closes the upstream call.
     pub fn chat(self, config: &Config, request: &ModelRequest) -> Events {
-        let events = match self {
-            Self::OpenaiCompat => {
-                http::events(openai::call(config, request), openai::Reader::default())
-            }
+        let events = match check(config, request) {
+            Ok(()) => self.events(config, request),
+            Err(fault) => Box::pin(stream::once(ready(fault.into()))),
         };
-        let key = config.api_key.trim().to_owned();
-        Box::pin(one_ending(events.map(move |event| redact(event, &key))))
+        let secrets = [config.api_key.clone(), config.oauth_token.clone().unwrap_or_default()];
+        Box::pin(one_ending(events.map(move |event| redact(event, &secrets))))
     }
 
     /// As [`chat`](Self::chat), tried again after a passing failure that precedes all content.
-    #[cfg(not(target_family = "wasm"))]
     pub fn chat_with_retry(self, config: Config, request: ModelRequest, attempts: u32) -> Events {
         let chat = move || self.chat(&config, &request);
-        let sleep = |ms: u32| tokio::time::sleep(std::time::Duration::from_millis(ms.into()));
-        inbrowser_contract::with_retry(attempts, chat, fastrand::f64, sleep).boxed()
+        Box::pin(with_retry(attempts, chat, platform::random, platform::sleep))
+    }
+
+    fn events(self, config: &Config, request: &ModelRequest) -> Events {
+        let run_claude = |variable, secret: &str| {
+            let invocation = claude::invocation(config, request, (variable, secret.trim()));
+            program::events(config, invocation, claude::Reader::default())
+        };
+        match self {
+            Self::Anthropic => {
+                http::events(anthropic::call(config, request), anthropic::Reader::default())
+            }
+            Self::Gemini => http::events(gemini::call(config, request), gemini::Reader::default()),
+            Self::Openrouter => {
+                http::events(openrouter::call(config, request), openrouter::Reader::default())
+            }
+            Self::OpenaiCompat => {
+                http::events(openai::call(config, request), openai::Reader::default())
+            }
+            Self::Ollama => http::events(ollama::call(config, request), ollama::Reader),
+            Self::ClaudeCli => run_claude("ANTHROPIC_API_KEY", &config.api_key),
+            Self::ClaudeCode => {
+                let token = config.oauth_token.as_deref().unwrap_or_default();
+                run_claude("CLAUDE_CODE_OAUTH_TOKEN", token)
+            }
+        }
     }
 }
 
+fn check(config: &Config, request: &ModelRequest) -> Result<(), Fault> {
+    if config.model.is_empty() {
+        return Err(Fault::bad_request("Set `model` to the provider's name for a model."));
+    }
+    if request.messages.iter().all(|message| message.role == Role::System) {
+        return Err(Fault::bad_request("Put at least one `user` message in `messages`."));
+    }
+    Ok(())
+}
+
 /// Upstreams quote the key in their errors. Placeholders such as `x` or `none` are left alone.
-fn redact(mut event: ModelEvent, secret: &str) -> ModelEvent {
-    if let ModelEvent::Error { message, .. } = &mut event
-        && secret.len() > 4
-    {
-        *message = message.replace(secret, "[redacted]");
+fn redact(mut event: ModelEvent, secrets: &[String]) -> ModelEvent {
+    if let ModelEvent::Error { message, .. } = &mut event {
+        for secret in secrets.iter().map(|secret| secret.trim()).filter(|secret| secret.len() > 4) {
+            *message = message.replace(secret, "[redacted]");
+        }
     }
     event
 }

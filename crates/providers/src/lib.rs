@@ -1,18 +1,20 @@
 //! LLM APIs as streams of [`ModelEvent`](inbrowser_contract::ModelEvent).
 //!
 //! Each module under `upstream` builds a request and decodes a stream, with no I/O.
-//! `platform` does the I/O: with reqwest natively, and with `fetch` as wasm.
+//! `platform` does the I/O: on tokio natively, and through JavaScript as wasm.
 
 mod decode;
 mod fault;
 mod http;
 mod json;
 mod kind;
-#[cfg_attr(not(target_family = "wasm"), path = "platform/native.rs")]
-#[cfg_attr(target_family = "wasm", path = "platform/web.rs")]
+#[cfg_attr(not(target_family = "wasm"), path = "platform/native/mod.rs")]
+#[cfg_attr(target_family = "wasm", path = "platform/web/mod.rs")]
 mod platform;
+mod program;
 mod turn;
 mod upstream;
 
 pub use kind::{Config, Kind};
 pub use platform::Events;
+pub use upstream::ollama::OLLAMA_URL;

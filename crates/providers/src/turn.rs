@@ -63,6 +63,11 @@ fn complete(PendingCall { id, name, args, signature }: PendingCall) -> Result<To
             Fault::new(ErrorCode::UpstreamFailed, cause, &format!("{name}: {error}"))
         })?,
     };
-    let id = if id.is_empty() { format!("call_{:013x}", platform::random_bits()) } else { id };
+    let id = if id.is_empty() { invent_id() } else { id };
     Ok(ToolCall { id, name, args, signature })
+}
+
+/// An id that no other call of the chat has.
+fn invent_id() -> String {
+    format!("call_{:013x}", (platform::random() * 2_f64.powi(52)) as u64)
 }

@@ -1,8 +1,6 @@
 //! OpenAI's chat completions, and the servers that imitate them.
 
-use inbrowser_contract::{
-    ErrorCode, FinishReason, ModelMessage, ModelRequest, ModelUsage, Role, ToolCall,
-};
+use inbrowser_contract::{FinishReason, ModelMessage, ModelRequest, ModelUsage, Role, ToolCall};
 use serde_json::{Value, json};
 
 use super::{content, level};
@@ -97,9 +95,7 @@ impl Protocol for Reader {
             "stop" | "tool_calls" => turn.finish = Some(FinishReason::Stop),
             "length" => turn.finish = Some(FinishReason::Length),
             reason @ "content_filter" => return Err(Fault::refused(reason)),
-            reason @ ("error" | "abort") => {
-                return Err(Fault::new(ErrorCode::UpstreamFailed, "The provider gave up", reason));
-            }
+            reason @ ("error" | "abort") => return Err(Fault::gave_up(reason)),
             _ => {}
         }
         Ok(())

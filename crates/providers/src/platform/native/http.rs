@@ -1,18 +1,12 @@
-//! I/O on tokio.
-
 use std::error::Error;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use futures::stream::{self, BoxStream, Stream};
-use inbrowser_contract::ModelEvent;
+use futures::stream::{self, Stream};
 use reqwest::{Client, redirect};
 
 use crate::fault::Fault;
 use crate::http::Call;
-
-/// The events of one turn. The last, and only the last, is a `usage` or an `error`.
-pub type Events = BoxStream<'static, ModelEvent>;
 
 /// One connection pool for the process.
 static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
@@ -25,10 +19,6 @@ static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
         .connect_timeout(Duration::from_secs(30))
         .build()
 });
-
-pub fn random_bits() -> u64 {
-    fastrand::u64(..1 << 52)
-}
 
 pub async fn post(Call { url, headers, body }: Call) -> Result<Response, Fault> {
     let request = CLIENT.as_ref().map_err(fault)?.post(url).body(body);

@@ -1,20 +1,10 @@
-//! I/O on JavaScript's `fetch`.
-
-use futures::stream::{self, LocalBoxStream, Stream, StreamExt};
+use futures::stream::{self, Stream, StreamExt};
 use gloo_net::http::Request;
-use inbrowser_contract::ModelEvent;
 use inbrowser_js::{AbortOnDrop, chunks, describe};
 use web_sys::RequestRedirect;
 
 use crate::fault::Fault;
 use crate::http::Call;
-
-/// The events of one turn. The last, and only the last, is a `usage` or an `error`.
-pub type Events = LocalBoxStream<'static, ModelEvent>;
-
-pub fn random_bits() -> u64 {
-    (js_sys::Math::random() * (1_u64 << 52) as f64) as u64
-}
 
 pub async fn post(Call { url, headers, body }: Call) -> Result<Response, Fault> {
     let connection = AbortOnDrop::default();

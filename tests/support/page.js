@@ -1,0 +1,37 @@
+// A blank page in Chromium that can import the built package.
+import { readFile } from 'node:fs/promises';
+import { extname, join } from 'node:path';
+import { after } from 'node:test';
+import { launchChromium } from '../../scripts/browser.ts';
+import { root } from '../../scripts/shell.ts';
+import { serve } from './loopback.js';
+
+const TYPES = { '.js': 'text/javascript', '.wasm': 'application/wasm' };
+
+let launching;
+after(async () => (await launching)?.close());
+
+/** Serves pkg/ under `/pkg/`, `files` (path → text) and a blank page everywhere else. */
+export function serveSite(t, files = {}) {
+  return serve(t, async (response, request) => {
+    const { pathname } = new URL(request.url, 'http://localhost');
+    const body = pathname.startsWith('/pkg/') ? await readFile(join(root, pathname)) : files[pathname];
+    response.writeHead(200, { 'content-type': TYPES[extname(pathname)] ?? 'text/html' });
+    response.end(body ?? '<!doctype html><meta charset="utf-8"><body>');
+  });
+}
+
+/** Opens `url` in a fresh profile, until test `t` ends. An uncaught error in the page fails the test. */
+export async function openPage(t, url) {
+  launching ??= launchChromium();
+  const context = await (await launching).newContext();
+  const errors = [];
+  context.on('weberror', (report) => errors.push(report.error()));
+  t.after(async () => {
+    await context.close();
+    if (errors.length > 0) throw errors[0];
+  });
+  const page = await context.newPage();
+  await page.goto(url);
+  return page;
+}
