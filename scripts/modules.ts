@@ -14,7 +14,13 @@ export interface WasmModule {
 
 const SIMD = '-Ctarget-feature=+simd128';
 
-const model: WasmModule = { name: 'model', path: 'crates/model-wasm', rustflags: [SIMD], optimise: '-O2', factory: true };
+const model: WasmModule = {
+  name: 'model',
+  path: 'crates/model-wasm',
+  rustflags: [SIMD],
+  optimise: '-O2',
+  factory: true,
+};
 
 const THREAD_SYMBOLS = ['__heap_base', '__wasm_init_tls', '__tls_size', '__tls_align', '__tls_base'];
 const SHARED_MEMORY = ['--shared-memory', '--import-memory', `--max-memory=${2 ** 32}`];
@@ -27,7 +33,9 @@ const threadedModel: WasmModule = {
   cargoArgs: ['-Zbuild-std=std,panic_abort'],
   rustflags: [
     `${SIMD},+atomics`,
-    ...[...SHARED_MEMORY, ...THREAD_SYMBOLS.map((symbol) => `--export=${symbol}`)].map((arg) => `-Clink-arg=${arg}`),
+    ...[...SHARED_MEMORY, ...THREAD_SYMBOLS.map((symbol) => `--export=${symbol}`)].map(
+      (arg) => `-Clink-arg=${arg}`,
+    ),
   ],
 };
 

@@ -1,7 +1,7 @@
 // Runs every suite: Rust natively, then each `*.test.js` under tests/.
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { root, run } from './shell.ts';
+import { root, run, targetDir } from './shell.ts';
 
 run('cargo', ['test', '--workspace'], {}, true);
 
@@ -13,6 +13,7 @@ const suites = readdirSync(join(root, 'tests'), { recursive: true, encoding: 'ut
 run(
   'node',
   ['--import', 'tsx', '--test', '--test-concurrency=1', '--test-reporter=spec', ...suites],
-  {},
+  // `cargo test` has just built it.
+  { INBROWSER_RELAY: join(targetDir, 'debug', 'inbrowser-relay') },
   true,
 );

@@ -1,0 +1,20 @@
+//! Tasks and time on tokio.
+
+// Tokio's timers never keep a process alive, so one kind serves for both.
+pub use tokio::time::{Instant, sleep, sleep as sleep_in_background};
+
+use crate::{Level, Record};
+
+pub fn spawn(task: impl Future<Output = ()> + Send + 'static) {
+    tokio::spawn(task);
+}
+
+/// The default logger.
+pub fn log(Record { level, message, job, detail }: Record) {
+    let job = job.map(tracing::field::display);
+    match level {
+        Level::Info => tracing::info!(job, detail, "{message}"),
+        Level::Warn => tracing::warn!(job, detail, "{message}"),
+        Level::Error => tracing::error!(job, detail, "{message}"),
+    }
+}

@@ -1,0 +1,5 @@
+//! The stores, and the relay as a library. The HTTP suites are in tests/relay.
+#![cfg(test)]
+
+mod library;
+mod stores;

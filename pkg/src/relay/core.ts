@@ -1,0 +1,16 @@
+import init, * as wasm from '../../wasm/relay.js';
+import { loadOnce } from '../wasm.ts';
+
+const load = /* @__PURE__ */ loadOnce(init);
+
+/** The classes of crates/relay-wasm, loaded on first use. */
+export async function relayWasm(): Promise<typeof wasm> {
+  // Relative to the bundle, in pkg/dist.
+  await load(new URL('../wasm/relay_bg.wasm', import.meta.url));
+  return wasm;
+}
+
+/** Throws for options that can never work. */
+export function refuse(message: string): never {
+  throw Object.assign(new Error(message), { code: 'bad_request' });
+}

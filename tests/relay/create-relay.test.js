@@ -1,0 +1,231 @@
+// What only `createRelay` has: JavaScript providers, hooks and helpers.
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { test } from 'node:test';
+import { claudeCliModelClient } from 'inbrowser/providers/claude-cli';
+import { ollamaModelClient } from 'inbrowser/providers/ollama';
+import * as library from 'inbrowser/relay';
+import { collect } from '../support/loopback.js';
+import { assertRefused, gist, parse, text, USAGE } from './wire.js';
+
+const { createMemoryJobStore, createRedisJobStore, createRelay } = library;
+const BODY = { provider: 'mine', model: 'small', messages: [{ role: 'user', text: 'hi' }] };
+const anyRequest = (init) => new Request('http://app.example/', init);
+
+const posting = (body = BODY, url = 'http://app.example/') =>
+  new Request(url, {
+    method: 'POST',
+    headers: { 'content-type': 'application/json' },
+    body: JSON.stringify(body),
+  });
+
+function relayOf(chat, options) {
+  const providers = { mine: { factory: (given) => ({ chat: chat.bind(given) }), keyless: true } };
+  return createRelay({ store: createMemoryJobStore(), providers, ...options });
+}
+
+const start = async (relay, body, context) => (await relay.handleStart(posting(body), context)).json();
+
+async function eventsOf(relay, target) {
+  const response = await relay.handleStream(anyRequest(), target ?? (await start(relay)));
+  return parse(await response.text(), Number(target?.from ?? 0));
+}
+
+const yielding = (...events) =>
+  async function* () {
+    for (const event of events) {
+      if (event instanceof Error) throw event;
+      yield event;
+    }
+  };
+
+const hanging = (signals = []) =>
+  async function* (_, signal) {
+    signals.push(signal);
+    yield text('a');
+    await new Promise(() => {});
+  };
+
+test('whatever a provider does, its log has exactly one terminal event', async () => {
+  const cycle = { kind: 'tool_call', id: '1', name: 'f' };
+  cycle.args = cycle;
+  const cases = [
+    [yielding(text('a'), new Error('boom')), ['a', 'upstream_failed']],
+    [() => assert.fail('at once'), ['upstream_failed']],
+    [() => 42, ['upstream_failed']],
+    [yielding(text('a')), ['a', 'incomplete']],
+    [yielding(text('a'), USAGE, text('b'), USAGE), ['a', 'usage']],
+    [yielding({ kind: 'error', message: 'mine', code: 'own_code' }, USAGE), ['upstream_failed']],
+    [yielding({ kind: 'token', text: 'a' }, USAGE), ['bad_response']],
+    [yielding(null), ['upstream_failed']],
+    [yielding(cycle), ['upstream_failed']],
+    [yielding(text('\ud83d'), USAGE), ['\ufffd', 'usage']],
+  ];
+  for (const [chat, expected] of cases) assert.deepEqual(gist(await eventsOf(relayOf(chat))), expected);
+
+  const signals = [];
+  const hung = relayOf(hanging(signals), { limits: { upstreamSilenceMs: 200 } });
+  assert.deepEqual(gist(await eventsOf(hung)), ['a', 'timeout']);
+  assert.equal(signals[0].aborted, true);
+});
+
+test('a provider gets the model, the key and the request, and its events pass unchanged', async () => {
+  const call = {
+    kind: 'tool_call',
+    id: '1',
+    name: 'f',
+    args: JSON.parse('{"__proto__":[1.5,null]}'),
+    signature: 's',
+  };
+  const events = [{ kind: 'thinking', text: '你好 👩‍👩‍👧' }, call, USAGE];
+  const seen = [];
+  const relay = relayOf(
+    function (request) {
+      seen.push(this, request);
+      return yielding(...events)();
+    },
+    { apiKeys: { mine: async ({ req, request }) => `${req.model} ${request.method}` }, allowAnonymous: true },
+  );
+  assert.deepEqual(await eventsOf(relay, await start(relay, { ...BODY, topK: 3, baseUrl: 'x' })), events);
+  assert.deepEqual(seen, [
+    { apiKey: 'small POST', model: 'small' },
+    { messages: BODY.messages, topK: 3 },
+  ]);
+});
+
+test('a key in what a resolver or a provider throws goes no further', async () => {
+  const [key, lines] = ['sk-0123456789', []];
+  const record = (...line) => lines.push(JSON.stringify(line));
+  const options = { allowAnonymous: true, logger: { info: record, warn: record, error: record } };
+  const thrower = relayOf(yielding(new Error(`Bad ${key}`)), { ...options, apiKeys: { mine: key } });
+  assert.equal((await eventsOf(thrower))[0].message, 'Bad [redacted]');
+
+  for (const mine of [() => assert.fail(`Expired: ${key}`), () => undefined]) {
+    const relay = relayOf(() => assert.fail('called'), { ...options, apiKeys: { mine } });
+    await assertRefused(relay.handleStart(posting()), 500, 'internal', /^The relay could not get its key/);
+  }
+  assert.match(lines.at(-1), /key resolver.*mine/);
+  assert.doesNotMatch(lines.join(), /sk-0123/);
+});
+
+test('an authorize that names no caller lets nobody in', async () => {
+  const refusal = (authorize) => relayOf(yielding(USAGE), { authorize, logger: {} }).handleStart(posting());
+  for (const caller of [null, undefined, false, ''])
+    await assertRefused(
+      refusal(() => caller),
+      401,
+      'unauthorized',
+    );
+  for (const broken of [() => true, () => ({ id: 1 }), () => assert.fail()])
+    await assertRefused(refusal(broken), 500, 'internal');
+});
+
+test("it refuses to spend the operator's money on strangers, and names both fixes", () => {
+  const store = createMemoryJobStore();
+  const paid = [
+    { providers: { mine: () => {} }, apiKeys: { mine: 'k' } },
+    { providers: { claude: claudeCliModelClient } },
+  ];
+  for (const options of paid) {
+    assert.throws(() => createRelay({ store, ...options }), /`authorize`.*`allowAnonymous: true`/);
+    assert.throws(() => createRelay({ store, ...options, allowAnonymous: 'false' }), /`authorize`/);
+    createRelay({ store, ...options, allowAnonymous: true });
+    createRelay({ store, ...options, authorize: () => null });
+  }
+});
+
+test('wrong options are named', async () => {
+  const make = (options) => relayOf(yielding(), { allowAnonymous: true, ...options });
+  assert.throws(() => make({ store: undefined }), /`store`/);
+  assert.throws(() => make({ providers: {} }), /`providers`/);
+  assert.throws(() => make({ providers: { mine: { chat() {} } } }), /`providers.mine`/);
+  assert.throws(() => make({ apiKeys: { mine: undefined } }), /`apiKeys.mine`.*environment/);
+  assert.throws(() => make({ apiKeys: { typo: 'k' } }), /`apiKeys.typo`/);
+  assert.throws(() => createRedisJobStore('redis://localhost'), /node-redis or ioredis/);
+  assert.throws(() => createMemoryJobStore({ maxBytes: -1 }), /`maxBytes`/);
+  for (const limits of [{ pingMs: 0 }, { maxLogBytes: -1 }, { maxJobs: 1 }]) {
+    await assert.rejects(make({ limits }).fetch(anyRequest()), new RegExp(`limits.${Object.keys(limits)}`));
+  }
+});
+
+test("by default Ollama's address is the only URL that passes for a key, even through a wrapper", async () => {
+  const providers = { direct: ollamaModelClient, wrapped: (options) => ollamaModelClient(options) };
+  const relay = createRelay({ store: createMemoryJobStore(), providers });
+  for (const provider of Object.keys(providers)) {
+    const request = posting({ ...BODY, provider, apiKey: 'http://127.0.0.1:1' });
+    await assertRefused(relay.handleStart(request), 400, 'bad_request', /URL/);
+  }
+});
+
+test('fetch routes under basePath, and waitUntil lasts until the job is stored', async () => {
+  const store = createMemoryJobStore();
+  const relay = relayOf(yielding(text('a'), USAGE), { store, basePath: '/llm/' });
+  const waits = [];
+  const response = await relay.fetch(posting(BODY, 'http://app.example/llm/job'), {
+    waitUntil: (work) => waits.push(work),
+  });
+  const { jobId } = await response.json();
+  assert.equal(waits.length, 1);
+  await waits[0];
+  const other = relayOf(yielding(), { store });
+  assert.equal(
+    (await other.handleStream(anyRequest({ headers: { 'last-event-id': '1' } }), { jobId })).status,
+    204,
+  );
+  assert.deepEqual(await eventsOf(other, { jobId, from: 1 }), [USAGE]);
+  await assertRefused(other.handleStream(anyRequest(), { jobId, from: -1 }), 400, 'bad_request');
+  await assertRefused(other.handleCancel(anyRequest(), {}), 400, 'bad_request');
+});
+
+test('an aborted request frees its reader, and stop ends the job', async () => {
+  const relay = relayOf(hanging(), { limits: { maxReadersPerJob: 1, shutdownGraceMs: 0 } });
+  const [target, gone] = [await start(relay), new AbortController()];
+  const first = await relay.handleStream(anyRequest({ signal: gone.signal }), target);
+  await assertRefused(relay.handleStream(anyRequest(), target), 429, 'rate_limited');
+  gone.abort();
+  await first.text();
+  const second = await relay.handleStream(anyRequest(), target);
+  await relay.stop();
+  assert.deepEqual(gist(parse(await second.text())), ['a', 'shutting_down']);
+  await assertRefused(relay.handleStart(posting()), 503, 'shutting_down');
+});
+
+test('a full memory store ends the job that outgrows it, and refuses new ones', async () => {
+  const flood = yielding(...Array(100).fill(text('x'.repeat(2000))), USAGE);
+  const outgrown = await eventsOf(relayOf(flood, { store: createMemoryJobStore({ maxBytes: 100_000 }) }));
+  assert.equal(outgrown.at(-1).code, 'store_failed');
+
+  const relay = relayOf(hanging(), { store: createMemoryJobStore({ maxBytes: 1500 }) });
+  const first = await start(relay);
+  await assertRefused(relay.handleStart(posting()), 429, 'rate_limited', /full/);
+  await relay.handleCancel(anyRequest(), first);
+  assert.equal((await relay.handleCancel(anyRequest(), await start(relay))).status, 204);
+});
+
+test('an idle relay does not keep Node running', () => {
+  const program = `
+    import { createMemoryJobStore, createRelay } from 'inbrowser/relay';
+    const relay = createRelay({ store: createMemoryJobStore(), providers: { mine() {} } });
+    console.log((await relay.fetch(new Request('http://localhost/'))).status);`;
+  const printed = execFileSync(process.execPath, ['--input-type=module', '--eval', program], {
+    timeout: 30_000,
+  });
+  assert.equal(String(printed), '404\n');
+});
+
+test("the SSE helpers write the relay's own bytes, and read them back", async () => {
+  const { encodeSseEvent, readSseDataLines, SSE_DONE_LINE, SSE_STREAM_OPEN } = library;
+  const events = [text('é\n'), USAGE];
+  const relay = relayOf(yielding(...events));
+  const sent = await (await relay.handleStream(anyRequest(), await start(relay))).text();
+  assert.equal(sent, SSE_STREAM_OPEN + events.map(encodeSseEvent).join('') + SSE_DONE_LINE);
+  assert.equal(encodeSseEvent(text('a')), 'data: {"kind":"text","text":"a"}\n\n');
+
+  const byteByByte = ReadableStream.from(
+    [...Buffer.from(`${sent}data: half`)].map((byte) => Uint8Array.of(byte)),
+  );
+  assert.deepEqual(await collect(readSseDataLines(byteByByte)), [
+    ...events.map((event) => JSON.stringify(event)),
+    '[DONE]',
+  ]);
+});
