@@ -1,0 +1,219 @@
+//! Causal attention with a running softmax. Each page of a KV head is read once for its whole group
+//! of query heads, and both of its products are exact integer sums.
+
+use std::f32::consts::LOG2_E;
+use std::ops::Range;
+
+use bytemuck::cast;
+use wide::{f32x4, i16x8, i32x4};
+
+use crate::isa::mul_add;
+use crate::kv_cache::{KvCache, PAGE, Page, STRIP, Step, round_by_length, round_to_pairs};
+use crate::lanes::{self, slots, vectors};
+use crate::pool::{Output, Pool};
+
+/// Attends from consecutive tokens, the first at position `start`, to themselves and all before.
+/// Each of `queries` is `[query heads, size]`, and so is each token's row of the result.
+pub fn attend(pool: &Pool, cache: &KvCache, start: usize, queries: &[&[f32]]) -> Vec<f32> {
+    let (heads, tokens) = (cache.heads, queries.len());
+    let group_width = heads.query / heads.kv * heads.size;
+    let mut y = vec![0.0; tokens * heads.query * heads.size];
+
+    let task = |run: Range<usize>, y: &Output| {
+        let mut group: Vec<_> =
+            (0..heads.query / heads.kv).map(|_| Query::new(heads.size)).collect();
+        for unit in run {
+            let (head, token) = (unit / tokens, unit % tokens);
+            let own = &queries[token][head * group_width..][..group_width];
+            group
+                .iter_mut()
+                .zip(own.chunks_exact(heads.size))
+                .for_each(|(query, q)| query.reset(q));
+
+            let visible = start + token + 1;
+            for (first, page) in (0..visible).step_by(PAGE).zip(&cache.pages[head]) {
+                if tokens == 1 {
+                    page.prefetch();
+                }
+                read_page(&mut group, page, PAGE.min(visible - first));
+            }
+            for (i, query) in group.iter_mut().enumerate() {
+                y.write((token * heads.kv + head) * group_width + i * heads.size, query.finish());
+            }
+        }
+    };
+    // SAFETY: a unit is one KV head of one token, and writes only that group of that token.
+    #[allow(unsafe_code)]
+    unsafe {
+        pool.fill(&mut y, heads.kv * tokens, task);
+    }
+    y
+}
+
+fn read_page(group: &mut [Query], page: &Page, visible: usize) {
+    // Three queries by eight columns, or one by sixteen, fill the registers without spilling.
+    let (threes, rest) = group.as_chunks_mut::<3>();
+    for queries in threes {
+        read_page_for::<3, 1>(queries, page, visible);
+    }
+    for query in rest {
+        read_page_for::<1, 2>(std::array::from_mut(query), page, visible);
+    }
+}
+
+#[inline(never)]
+fn read_page_for<const QUERIES: usize, const STRIPS: usize>(
+    queries: &mut [Query; QUERIES],
+    page: &Page,
+    visible: usize,
+) {
+    let width = STRIPS * STRIP;
+    let pairs = queries[0].pairs.len();
+    let mut scores = [[0.0; PAGE]; QUERIES];
+    for (strips, at) in page.keys.chunks_exact(STRIPS * pairs).zip((0..visible).step_by(width)) {
+        let dots = dots::<_, QUERIES, STRIPS>(queries.each_ref().map(|q| &q.pairs[..]), strips);
+        for query in 0..QUERIES {
+            let scale = f32x4::splat(queries[query].scale);
+            let key_scales = vectors(&page.key_scales[at..at + width]);
+            let scores = slots(&mut scores[query][at..at + width]).iter_mut();
+            for ((score, dot), key_scale) in scores.zip(dots[query].as_flattened()).zip(key_scales)
+            {
+                *score = (f32x4::from_i32x4(*dot) * key_scale * scale).to_array();
+            }
+        }
+    }
+
+    let mut weights = [[[0; 2]; PAGE / 2]; QUERIES];
+    let mut factors = [(f32x4::ZERO, f32x4::ZERO); QUERIES];
+    for query in 0..QUERIES {
+        factors[query] =
+            queries[query].weigh(&mut scores[query], page, visible, &mut weights[query]);
+    }
+
+    for (strips, at) in page.values.chunks_exact(STRIPS * PAGE / 2).zip((0..).step_by(width)) {
+        let dots = dots::<_, QUERIES, STRIPS>(
+            weights.each_ref().map(|w| &w[..visible.div_ceil(2)]),
+            strips,
+        );
+        for query in 0..QUERIES {
+            let (fade, scale) = factors[query];
+            let sums = slots(&mut queries[query].sums[at..at + width]);
+            for (sum, dot) in sums.iter_mut().zip(dots[query].as_flattened()) {
+                *sum = mul_add(f32x4::from_i32x4(*dot), scale, f32x4::from_array(*sum) * fade)
+                    .to_array();
+            }
+        }
+    }
+}
+
+/// One query head's softmax so far.
+struct Query {
+    pairs: Vec<[i16; 2]>,
+    /// Takes an integer score to an exponent of 2.
+    scale: f32,
+    highest: f32,
+    total: f32,
+    sums: Vec<f32>,
+}
+
+impl Query {
+    fn new(size: usize) -> Self {
+        Self {
+            pairs: vec![[0; 2]; size / 2],
+            scale: 0.0,
+            highest: 0.0,
+            total: 0.0,
+            sums: vec![0.0; size],
+        }
+    }
+
+    fn reset(&mut self, query: &[f32]) {
+        self.scale = round_by_length(query, &mut self.pairs) * LOG2_E / (query.len() as f32).sqrt();
+        (self.highest, self.total) = (f32::MIN, 0.0);
+        self.sums.fill(0.0);
+    }
+
+    /// Turns a page's scores into 16-bit weights of its integer values. Returns the factor of the
+    /// sums so far, and the scale of the weights.
+    #[inline(always)]
+    fn weigh(
+        &mut self,
+        scores: &mut [f32; PAGE],
+        page: &Page,
+        visible: usize,
+        weights: &mut [[i16; 2]; PAGE / 2],
+    ) -> (f32x4, f32x4) {
+        // What lies past `visible` depends on the batch, so it must count for exactly nothing.
+        scores[visible..].fill(f32::MIN);
+        let highest = lanes::max(vectors(scores)).max(self.highest);
+        for score in slots(scores) {
+            *score = lanes::exp2(f32x4::from_array(*score) - f32x4::splat(highest)).to_array();
+        }
+        scores[visible..].fill(0.0);
+
+        let fade = lanes::exp2(f32x4::splat(self.highest - highest));
+        let (mut total, mut largest) = (f32x4::ZERO, f32x4::ZERO);
+        for (score, value_scale) in slots(scores).iter_mut().zip(vectors(&page.value_scales)) {
+            let weight = f32x4::from_array(*score) * value_scale;
+            total += f32x4::from_array(*score);
+            largest = largest.fast_max(weight);
+            *score = weight.to_array();
+        }
+        self.total = self.total * fade.to_array()[0] + total.reduce_add();
+        self.highest = highest;
+
+        let largest = largest.fast_reduce_max();
+        round_to_pairs(scores, lanes::gain(largest, 32_767.0), weights);
+        (fade, f32x4::splat(largest / 32_767.0))
+    }
+
+    fn finish(&mut self) -> &[f32] {
+        self.sums.iter_mut().for_each(|sum| *sum /= self.total);
+        &self.sums
+    }
+}
+
+/// An element of the cache.
+trait Cached: Sized {
+    /// Columns 0 to 3, then 4 to 7, in 16-bit lanes.
+    fn widen(step: &Step<Self>) -> [i16x8; 2];
+}
+
+impl Cached for i16 {
+    #[inline(always)]
+    fn widen(step: &Step<Self>) -> [i16x8; 2] {
+        cast(*step)
+    }
+}
+
+impl Cached for i8 {
+    #[inline(always)]
+    fn widen(step: &Step<Self>) -> [i16x8; 2] {
+        cast(wide::i16x16::from(cast::<_, wide::i8x16>(*step)))
+    }
+}
+
+/// The dot product of each of `rows` with each column of `STRIPS` consecutive strips.
+#[inline(always)]
+fn dots<T: Cached, const ROWS: usize, const STRIPS: usize>(
+    rows: [&[[i16; 2]]; ROWS],
+    strips: &[Step<T>],
+) -> [[[i32x4; 2]; STRIPS]; ROWS] {
+    let steps = rows[0].len();
+    let rows = rows.map(|row| &row[..steps]);
+    let strips: [_; STRIPS] =
+        std::array::from_fn(|i| &strips[i * strips.len() / STRIPS..][..steps]);
+    let mut dots = [[[i32x4::ZERO; 2]; STRIPS]; ROWS];
+    for step in 0..steps {
+        for strip in 0..STRIPS {
+            let columns = T::widen(&strips[strip][step]);
+            for row in 0..ROWS {
+                let pair: i16x8 = cast(i32x4::splat(cast(rows[row][step])));
+                for half in 0..2 {
+                    dots[row][strip][half] += columns[half].dot(pair);
+                }
+            }
+        }
+    }
+    dots
+}

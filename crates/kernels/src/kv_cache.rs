@@ -1,0 +1,142 @@
+//! One layer's keys (16 bits a value) and values (8 bits), in pages that are appended to in place.
+
+use bytemuck::{Zeroable, cast, cast_slice_mut};
+use wide::{f32x4, i16x8};
+
+use crate::lanes::{self, vectors};
+use crate::{OutOfMemory, try_with_capacity};
+
+/// Positions in a page. Attention works a page at a time, at absolute positions.
+pub(crate) const PAGE: usize = 64;
+
+/// A head's size is a multiple of this.
+pub const HEAD_ALIGN: usize = 16;
+
+/// Columns in a strip: positions of the keys, dimensions of the values.
+pub(crate) const STRIP: usize = 8;
+
+/// One step down a strip: two consecutive terms of each of its columns' sums.
+pub(crate) type Step<T> = [[T; 2]; STRIP];
+
+/// The shape of a model's attention.
+#[derive(Debug, Clone, Copy)]
+pub struct Heads {
+    /// Query heads; a multiple of `kv`.
+    pub query: usize,
+    /// Key and value heads.
+    pub kv: usize,
+    /// The size of each; a multiple of [`HEAD_ALIGN`].
+    pub size: usize,
+}
+
+/// One head's keys and values at [`PAGE`] positions.
+pub(crate) struct Page {
+    /// `[strip of positions][pair of dimensions]`.
+    pub keys: Vec<Step<i16>>,
+    /// `[strip of dimensions][pair of positions]`.
+    pub values: Vec<Step<i8>>,
+    pub key_scales: [f32; PAGE],
+    pub value_scales: [f32; PAGE],
+}
+
+impl Page {
+    fn new(head_size: usize) -> Result<Self, OutOfMemory> {
+        fn zeroed<T: Zeroable + Clone>(len: usize) -> Result<Vec<T>, OutOfMemory> {
+            let mut items = try_with_capacity(len)?;
+            items.resize(len, T::zeroed());
+            Ok(items)
+        }
+        let steps = PAGE * head_size / (2 * STRIP);
+        let (keys, values) = (zeroed(steps)?, zeroed(steps)?);
+        Ok(Self { keys, values, key_scales: [0.0; PAGE], value_scales: [0.0; PAGE] })
+    }
+
+    /// Pulls the page into the CPU's cache in one burst. wasm has no prefetch instruction, and the
+    /// hardware loses the thread between the phases of attention.
+    pub fn prefetch(&self) {
+        let lines = self.keys.chunks_exact(4).zip(self.values.chunks_exact(4));
+        let firsts =
+            lines.map(|(keys, values)| keys[0][0][0] ^ keys[2][0][0] ^ i16::from(values[0][0][0]));
+        std::hint::black_box(firsts.fold(0, |all, first| all ^ first));
+    }
+
+    fn set(&mut self, at: usize, key: &[f32], value: &[f32], scratch: &mut [[i16; 2]]) {
+        self.key_scales[at] = round_by_length(key, scratch);
+        let strip = &mut self.keys[at / STRIP * scratch.len()..];
+        for (step, pair) in strip.iter_mut().zip(&*scratch) {
+            step[at % STRIP] = *pair;
+        }
+
+        let largest = lanes::max(vectors(value).map(f32x4::abs));
+        self.value_scales[at] = largest / 127.0;
+        round_to_pairs(value, lanes::gain(largest, 127.0), scratch);
+        let steps = self.values[at / 2..].iter_mut().step_by(PAGE / 2);
+        for (step, dimensions) in steps.zip(scratch.as_flattened().as_chunks::<STRIP>().0) {
+            for (column, &dimension) in step.iter_mut().zip(dimensions) {
+                column[at % 2] = dimension as i8;
+            }
+        }
+    }
+}
+
+/// Rounds a query or a key to 16 bits, and returns its scale. Its length becomes 32,767, so no
+/// element overflows 16 bits and, by Cauchy-Schwarz, no dot product of two overflows 32.
+pub(crate) fn round_by_length(head: &[f32], pairs: &mut [[i16; 2]]) -> f32 {
+    let length = lanes::sum_of_squares(head).sqrt();
+    round_to_pairs(head, lanes::gain(length, 32_767.0), pairs);
+    length / 32_767.0
+}
+
+#[inline(always)]
+pub(crate) fn round_to_pairs(values: &[f32], gain: f32, pairs: &mut [[i16; 2]]) {
+    let gain = f32x4::splat(gain);
+    for (slot, &eight) in
+        cast_slice_mut::<_, [i16; 8]>(pairs).iter_mut().zip(values.as_chunks::<8>().0)
+    {
+        let [low, high] = cast::<_, [f32x4; 2]>(eight).map(|v| lanes::round(v * gain));
+        *slot = i16x8::to_array(lanes::narrow(low, high));
+    }
+}
+
+/// One layer's keys and values. It grows a page at a time, and never moves what it holds.
+pub struct KvCache {
+    pub(crate) heads: Heads,
+    /// `[kv head][page]`.
+    pub(crate) pages: Vec<Vec<Page>>,
+}
+
+impl KvCache {
+    /// An empty cache.
+    pub fn new(heads: Heads) -> Self {
+        assert!(heads.size.is_multiple_of(HEAD_ALIGN) && heads.query.is_multiple_of(heads.kv));
+        Self { heads, pages: (0..heads.kv).map(|_| Vec::new()).collect() }
+    }
+
+    /// The memory that one position takes in one layer.
+    pub fn bytes_per_position(heads: Heads) -> usize {
+        heads.kv * (heads.size * (size_of::<i16>() + size_of::<i8>()) + 2 * size_of::<f32>())
+    }
+
+    /// Makes room for the first `positions` positions.
+    pub fn reserve(&mut self, positions: usize) -> Result<(), OutOfMemory> {
+        for pages in &mut self.pages {
+            while pages.len() * PAGE < positions {
+                pages
+                    .try_reserve(1)
+                    .map_err(|_| OutOfMemory { bytes: size_of_val(&pages[..]) as u64 })?;
+                pages.push(Page::new(self.heads.size)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores the `[kv heads, size]` keys and values of a reserved position, over any earlier ones.
+    pub fn set(&mut self, position: usize, keys: &[f32], values: &[f32]) {
+        let size = self.heads.size;
+        let mut scratch = vec![[0; 2]; size / 2];
+        let heads = keys.chunks_exact(size).zip(values.chunks_exact(size));
+        for (pages, (key, value)) in self.pages.iter_mut().zip(heads) {
+            pages[position / PAGE].set(position % PAGE, key, value, &mut scratch);
+        }
+    }
+}
