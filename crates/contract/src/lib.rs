@@ -2,6 +2,7 @@
 //!
 //! The npm package's TypeScript types are derived from these.
 
+pub mod engine;
 mod error;
 mod event;
 mod lines;

@@ -1,0 +1,185 @@
+//! One answer of an engine: its input and its events.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ErrorCode, Failure, FinishReason, ResponseFormat, ToolCall, ToolSpec, TurnEvent};
+
+/// Who wrote a message to an engine.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(target_family = "wasm", derive(tsify::Tsify))]
+#[serde(rename_all = "lowercase")]
+pub enum EngineRole {
+    /// The app's instructions.
+    System,
+    /// The person.
+    User,
+    /// The model.
+    Assistant,
+}
+
+/// One message of a chat with an engine.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(target_family = "wasm", derive(tsify::Tsify))]
+pub struct EngineMessage {
+    /// Who wrote it.
+    pub role: EngineRole,
+    /// What they wrote. It never becomes a control token.
+    pub text: String,
+}
+
+/// What to do with a chat that is longer than the context window.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(target_family = "wasm", derive(tsify::Tsify))]
+#[serde(rename_all = "lowercase")]
+pub enum Overflow {
+    /// End with `context_overflow`.
+    Error,
+    /// Drop the oldest turns, and keep the system prompt.
+    Trim,
+}
+
+/// The options of one answer that are plain data.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(target_family = "wasm", derive(tsify::Tsify), tsify(rename = "GenerateSettings"))]
+#[serde(rename_all = "camelCase")]
+pub struct GenerateOpts {
+    /// The most tokens to write. Default: 512.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_new_tokens: Option<u32>,
+    /// 0 is greedy. Default: the model's generation config, which for SmolLM2 is greedy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub temperature: Option<f64>,
+    /// Sample among the likeliest tokens that together have this probability.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub top_p: Option<f64>,
+    /// Sample among this many of the likeliest tokens; 0 means all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub top_k: Option<u32>,
+    /// Makes sampling repeatable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seed: Option<i64>,
+    /// Above 1, tokens of the prompt and of the answer so far become less likely.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repetition_penalty: Option<f64>,
+    /// Strings that end the answer. No part of one is emitted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stop: Option<Vec<String>>,
+    /// The tools that the model may call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tools: Option<Vec<ToolSpec>>,
+    /// Let a reasoning model think first. Default: `false`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enable_thinking: Option<bool>,
+    /// Makes the answer JSON that fits a schema.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub response_format: Option<ResponseFormat>,
+    /// Default: `error`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overflow: Option<Overflow>,
+    /// Guess ahead from the prompt. It changes the speed, never the answer. Default: `true`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drafting: Option<bool>,
+}
+
+impl GenerateOpts {
+    const MAX_STOPS: usize = 64;
+    const MAX_STOP_BYTES: usize = 1024;
+
+    /// The tools, if any.
+    pub fn tools(&self) -> &[ToolSpec] {
+        self.tools.as_deref().unwrap_or_default()
+    }
+
+    /// The stop strings, if any.
+    pub fn stop(&self) -> &[String] {
+        self.stop.as_deref().unwrap_or_default()
+    }
+
+    /// Refuses values that have the right type and no meaning.
+    pub fn validate(&self) -> Result<(), Failure> {
+        let within = |value: Option<f64>, lowest: f64, highest: f64| {
+            value.is_none_or(|value| (lowest..=highest).contains(&value))
+        };
+        let stops_fit = self.stop().len() <= Self::MAX_STOPS
+            && self.stop().iter().all(|stop| (1..=Self::MAX_STOP_BYTES).contains(&stop.len()));
+        let rules = [
+            (self.max_new_tokens != Some(0), "`maxNewTokens` must be 1 or more"),
+            (within(self.temperature, 0.0, 100.0), "`temperature` must be from 0 to 100"),
+            (within(self.top_p, 0.0, 1.0), "`topP` must be from 0 to 1"),
+            (
+                within(self.repetition_penalty, 0.01, 100.0),
+                "`repetitionPenalty` must be from 0.01 to 100",
+            ),
+            (stops_fit, "`stop` takes up to 64 strings of 1 to 1,024 bytes"),
+        ];
+        match rules.into_iter().find(|(holds, _)| !holds) {
+            Some((_, rule)) => Err(Failure::new(ErrorCode::BadRequest, format!("{rule}."))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// One step of an engine's answer. A turn ends with exactly one `usage` or one `error`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(target_family = "wasm", derive(tsify::Tsify))]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum EngineEvent {
+    /// The next piece of the answer.
+    Token {
+        /// Whole characters, to append to the earlier pieces.
+        text: String,
+    },
+    /// The next piece of the model's reasoning.
+    Thinking {
+        /// Whole characters, to append to the earlier pieces.
+        text: String,
+    },
+    /// A complete call of one of the tools.
+    ToolCall(ToolCall),
+    /// The turn ended well.
+    Usage(EngineUsage),
+    /// The turn failed.
+    Error {
+        /// The cause and the remedy.
+        message: String,
+        /// The kind of failure.
+        code: ErrorCode,
+        /// Whether this engine can still answer another request.
+        recoverable: bool,
+    },
+}
+
+/// What an answer took.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(target_family = "wasm", derive(tsify::Tsify))]
+#[serde(rename_all = "camelCase")]
+pub struct EngineUsage {
+    /// Tokens in the prompt, template and cached ones included.
+    pub prompt_tokens: u32,
+    /// Tokens written, the one that ends the answer included.
+    pub output_tokens: u32,
+    /// Tokens at the start of the prompt that an earlier answer had already read.
+    pub cached_tokens: u32,
+    /// From the start of the turn to its first token.
+    pub prefill_ms: f64,
+    /// From the first token to the last.
+    pub decode_ms: f64,
+    /// Why the model stopped.
+    pub finish_reason: FinishReason,
+    /// With `overflow: "trim"`, how many of the oldest messages were left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dropped_messages: Option<u32>,
+}
+
+impl From<Failure> for EngineEvent {
+    fn from(Failure { code, message }: Failure) -> Self {
+        let recoverable = !matches!(code, ErrorCode::Disposed | ErrorCode::WorkerFailed);
+        Self::Error { message, code, recoverable }
+    }
+}
+
+impl TurnEvent for EngineEvent {
+    fn is_terminal(&self) -> bool {
+        matches!(self, Self::Usage(_) | Self::Error { .. })
+    }
+}

@@ -1,0 +1,13 @@
+//! The on-device engine's side of the contract.
+
+pub mod between;
+mod generate;
+mod needles;
+mod options;
+
+pub use generate::{EngineEvent, EngineMessage, EngineRole, EngineUsage, GenerateOpts, Overflow};
+pub use needles::{Needles, Scanned};
+pub use options::{
+    Backend, Capabilities, Dtype, EngineSettings, EngineState, FileInfo, LoadProgress, ModelPreset,
+    ModelRef, ThinkingTags,
+};
