@@ -36,4 +36,10 @@ export async function bundle(): Promise<void> {
   };
   await build({ ...shared, platform: 'browser' });
   await build({ ...shared, platform: 'node', entryNames: '[name].node' });
+
+  // One file with no imports, so that bundlers need only copy it.
+  const worker: BuildOptions = { ...shared, entryPoints: { worker: 'worker/engine.ts' }, minify: true };
+  await build({ ...worker, platform: 'browser' });
+  await build({ ...worker, platform: 'node', entryNames: '[name].node' });
+  await build({ ...shared, platform: 'node', entryPoints: { cli: 'pkg/src/cli.ts' } });
 }

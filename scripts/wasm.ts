@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, join } from 'node:path';
+import { transformSync } from 'esbuild';
 import type { WasmModule } from './modules.ts';
 import { root, run, targetDir } from './shell.ts';
 
@@ -29,5 +30,17 @@ export function buildWasm(module: WasmModule, outDir = join(root, 'pkg', 'wasm')
   rmSync(join(outDir, '.gitignore'), { force: true });
   const wasm = join(outDir, `${name}_bg.wasm`);
   run('wasm-opt', [optimise, wasm, '-o', wasm]);
+  if (module.factory) writeFactory(outDir, name);
   writeFileSync(stamp, digest);
+}
+
+/** wasm-pack's glue holds one instance for good. Inside a function, each call gets its own. */
+function writeFactory(outDir: string, name: string): void {
+  const glue = readFileSync(join(outDir, `${name}.js`), 'utf8');
+  const { code } = transformSync(glue, { format: 'iife', globalName: 'glue' });
+  writeFileSync(join(outDir, `${name}.factory.js`), `export default function () {\n${code}return glue;\n}\n`);
+  writeFileSync(
+    join(outDir, `${name}.factory.d.ts`),
+    `export default function (): typeof import('./${name}.js');\n`,
+  );
 }

@@ -1,0 +1,13 @@
+//! The `Engine` for JavaScript. It holds no model code, so a page loads it in a moment, and it
+//! outlives a trap in the modules that it drives.
+
+mod direct;
+mod engine;
+mod foreign;
+mod load;
+mod model_client;
+mod modules;
+mod request;
+mod runtime;
+mod tags;
+mod worker;

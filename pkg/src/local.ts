@@ -1,0 +1,147 @@
+// `inbrowser/local`: a model on this device.
+import { startWorker } from '#device';
+import type {
+  Backend,
+  CachedModel,
+  Dtype,
+  EngineEvent,
+  ModelNeeds,
+  ModelRef,
+  ThinkingTags,
+} from '../wasm/engine.js';
+import type { ModelClient } from './contract.ts';
+import { locateAssets, type PlainOptions, plainOptions } from './local/assets.ts';
+import { type Core, copyMessages, engineEvents, loadCore } from './local/core.ts';
+import { directEngine } from './local/direct-engine.ts';
+import { hostEngine } from './local/host.ts';
+import { hasRelaxedSimd, sharedMemory } from './local/model.ts';
+import { createRuntime } from './local/runtime.ts';
+import type { Engine, EngineOptions, Port } from './local/types.ts';
+import { workerEngine } from './local/worker-engine.ts';
+import { modelEvents } from './turn.ts';
+
+export type {
+  Backend,
+  CachedModel,
+  Capabilities,
+  Dtype,
+  EngineEvent,
+  EngineMessage,
+  EngineState,
+  EngineUsage,
+  LoadProgress,
+  ModelPreset,
+  ModelRef,
+  ThinkingTags,
+} from '../wasm/engine.js';
+export * from './local/presets.ts';
+export type { Engine, EngineOptions, GenerateOpts } from './local/types.ts';
+
+const core = (): Promise<Core> => loadCore(locateAssets().engine);
+
+/** An engine in a worker of its own, so that the page stays responsive. */
+export function createWorkerEngine(options: EngineOptions): Engine {
+  const plain = plainOptions(options);
+  const assets = locateAssets(plain);
+  const worker = (): Port => startWorker(assets.worker);
+  return workerEngine(options, { worker, opts: { ...plain, assets }, coreUrl: assets.engine });
+}
+
+/** An engine on the calling thread: for a worker of your own, or a script. */
+export function createEngine(options: EngineOptions): Engine {
+  const plain = plainOptions(options);
+  return directEngine(options, plain, locateAssets(plain));
+}
+
+/** In your own worker: answers `connectWorkerEngine`. Pass `self`, or in Node `parentPort`. */
+export function hostEngineInWorker(
+  scope: Port,
+  { factory = createEngine }: { factory?: (options: EngineOptions) => Engine } = {},
+): { dispose(): void } {
+  return hostEngine<PlainOptions>(scope, factory, (options) => locateAssets(options).engine);
+}
+
+/** What `connectWorkerEngine` connects. */
+export interface WorkerConnection {
+  /** A worker that calls `hostEngineInWorker`. It stays yours to terminate. */
+  worker: Port;
+  /** The options of `createEngine`. */
+  engine: EngineOptions;
+  /** How long a call waits for the host to answer at all. Downloads do not count. Default: 10,000. */
+  handshakeTimeoutMs?: number;
+}
+
+/** The engine that your own worker hosts. */
+export function connectWorkerEngine({
+  worker,
+  engine,
+  handshakeTimeoutMs = 10_000,
+}: WorkerConnection): Engine {
+  const opts = plainOptions(engine);
+  const timeout = Math.min(handshakeTimeoutMs, 2 ** 31 - 1);
+  return workerEngine(engine, {
+    worker,
+    opts,
+    coreUrl: locateAssets(opts).engine,
+    handshakeTimeoutMs: timeout,
+  });
+}
+
+/**
+ * An engine as a `ModelClient`. With `waitForLoad: false`, a chat on an engine that is not ready
+ * starts the load and ends at once with `not_ready`.
+ */
+export function createEngineModelClient(
+  engine: Engine,
+  id = `local:${engine.model.modelId}`,
+  { waitForLoad = true }: { waitForLoad?: boolean } = {},
+): ModelClient {
+  return {
+    id,
+    get supportsTools() {
+      return engine.capabilities.supportsTools;
+    },
+    chat(request, signal) {
+      const copy = { ...request, messages: copyMessages(request?.messages) };
+      return modelEvents(core().then((core) => core.engineChat(engine, copy, waitForLoad, signal)));
+    },
+  };
+}
+
+/** Turns the `token` text between two tags into `thinking`. The engine does this for its own models. */
+export function splitThinking(
+  events: AsyncIterable<EngineEvent>,
+  tags: ThinkingTags = {},
+): AsyncIterable<EngineEvent> {
+  return engineEvents(core().then((core) => core.splitThinking(events, tags)));
+}
+
+/** Turns `<tool_call>` JSON in `token` text into `tool_call`. The engine does this when given `tools`. */
+export function parseToolCalls(events: AsyncIterable<EngineEvent>): AsyncIterable<EngineEvent> {
+  return engineEvents(core().then((core) => core.parseToolCalls(events)));
+}
+
+/** What a model would take on this device. */
+export interface ModelInspection extends ModelNeeds {
+  /** The kernels that it would get. */
+  backend: Backend;
+}
+
+/** What a model would take, before its download. Unless it is cached, this fetches its config. */
+export async function inspectModel(options: EngineOptions): Promise<ModelInspection> {
+  const plain = plainOptions(options);
+  const assets = locateAssets(plain);
+  const needs = await (await loadCore(assets.engine)).inspect(plain, createRuntime(assets), () => {});
+  if (!sharedMemory()) return { ...needs, threads: 1, backend: 'simd' };
+  return { ...needs, backend: hasRelaxedSimd() ? 'relaxed-simd' : 'simd' };
+}
+
+/** The models on this device, unfinished downloads too. */
+export async function listCachedModels(): Promise<CachedModel[]> {
+  return (await core()).listCached(createRuntime(locateAssets()));
+}
+
+/** Removes a preset, or an entry of `listCachedModels`, from this device. Resolves with whether it was there. */
+export async function deleteCachedModel(which: { model: ModelRef; dtype?: Dtype }): Promise<boolean> {
+  return (await core()).deleteCached(which, createRuntime(locateAssets()));
+}

@@ -1,0 +1,41 @@
+// The package's files. Bundlers find them by these literal URLs, so they are located on the page's
+// side, and a worker is told where they are.
+import { packagedWorker, resolveUrl } from '#device';
+import type { EngineOptions } from './types.ts';
+
+/** Absolute URLs. */
+export type Assets = Record<keyof ReturnType<typeof packaged> | 'worker', string>;
+
+function packaged() {
+  return {
+    engine: new URL('../wasm/engine_bg.wasm', import.meta.url),
+    weights: new URL('../wasm/weights_bg.wasm', import.meta.url),
+    grammar: new URL('../wasm/grammar_bg.wasm', import.meta.url),
+    model: new URL('../wasm/model_bg.wasm', import.meta.url),
+    'model-threads': new URL('../wasm/model-threads_bg.wasm', import.meta.url),
+    'model-relaxed': new URL('../wasm/model-relaxed_bg.wasm', import.meta.url),
+  } satisfies Record<string, URL>;
+}
+
+/** Options as they cross to a worker: plain data, with every URL absolute. */
+export type PlainOptions = Omit<EngineOptions, 'onLoadProgress' | UrlOption> &
+  Partial<Record<UrlOption, string>>;
+type UrlOption = 'weightsBaseUrl' | 'workerUrl' | 'wasmBaseUrl';
+
+export function plainOptions({ onLoadProgress: _, ...options }: EngineOptions): PlainOptions {
+  const [weightsBaseUrl, workerUrl, wasmBaseUrl] = [
+    options.weightsBaseUrl,
+    options.workerUrl,
+    options.wasmBaseUrl,
+  ].map((url) => (url === undefined ? undefined : resolveUrl(url)));
+  return { ...options, weightsBaseUrl, workerUrl, wasmBaseUrl };
+}
+
+export function locateAssets({ workerUrl, wasmBaseUrl }: Partial<PlainOptions> = {}): Assets {
+  const base = wasmBaseUrl?.replace(/\/*$/, '/');
+  const wasm = Object.entries(packaged()).map(([name, url]) => [
+    name,
+    base ? `${base}${name}_bg.wasm` : url.href,
+  ]);
+  return { ...Object.fromEntries(wasm), worker: workerUrl ?? packagedWorker().href };
+}

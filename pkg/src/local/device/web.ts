@@ -1,0 +1,46 @@
+import type { Port } from '../types.ts';
+import type { Device } from './device.ts';
+
+export { fetchRange as fetchFrom } from './device.ts';
+export { store } from './opfs.ts';
+
+export const packagedWorker = (): URL => new URL('./worker.js', import.meta.url);
+export const parentPort = (): Port => self;
+export const cores = (): number => navigator.hardwareConcurrency || 1;
+export const canShareMemory = (): boolean => globalThis.crossOriginIsolated === true;
+export const mayBlock = (): boolean => typeof document === 'undefined';
+
+export function resolveUrl(url: string | URL): string {
+  return new URL(url, globalThis.document?.baseURI ?? globalThis.location?.href).href;
+}
+
+/** `setTimeout` would be clamped to 4 ms, and to a second in a hidden tab. */
+export const pause: Device['pause'] = () =>
+  new Promise((resolve) => {
+    const { port1, port2 } = new MessageChannel();
+    port1.onmessage = () => resolve(port1.close());
+    port2.postMessage(0);
+  });
+
+export function startWorker(url: string): Port {
+  if (new URL(url).origin === self.origin) return new Worker(url, { type: 'module' });
+  // A worker's script must be of the page's origin, but may import one that is not.
+  const loader = new Blob([`import ${JSON.stringify(url)};`], { type: 'text/javascript' });
+  return new Worker(URL.createObjectURL(loader), { type: 'module' });
+}
+
+export const endWorker = (worker: Port): void => (worker as Worker).terminate();
+export const holdWorker = (_worker: Port, _busy: boolean): void => {};
+
+export const listen: Device['listen'] = (port, onMessage, onFailure) => {
+  const worker = port as Worker & Partial<Pick<MessagePort, 'start'>>;
+  const listening = new AbortController();
+  worker.addEventListener('message', (event) => onMessage(event.data), listening);
+  worker.addEventListener(
+    'error',
+    (event) => onFailure?.(event.message || 'its script did not load'),
+    listening,
+  );
+  worker.start?.();
+  return () => listening.abort();
+};

@@ -1,0 +1,77 @@
+import type { EngineCore, EngineState } from '../../wasm/engine.js';
+import { type Core, copyMessages, engineEvents, loadCore } from './core.ts';
+import type { Engine, EngineNotices, EngineOptions } from './types.ts';
+
+type Identity = Pick<Engine, 'model' | 'capabilities'>;
+type Notice = ['state', EngineState] | ['load', EngineNotices['load']] | ['identity', Identity];
+
+/** How an engine's core is made, once its WebAssembly is here. */
+export type OpenCore = (core: Core, emit: (...notice: Notice) => void) => EngineCore;
+
+/** An `Engine`: what must answer at once is kept here, and the rest waits for the core. */
+export function engineFace(options: EngineOptions, coreUrl: string, open: OpenCore): Engine {
+  const contextWindow = Math.min(options.capabilities?.contextWindow, options.contextWindow ?? Infinity);
+  let identity: Identity = { model: options.model, capabilities: { ...options.capabilities, contextWindow } };
+  let state: EngineState = 'idle';
+  const listeners = new Set<{ kind: string; handler: (value: never) => void }>();
+
+  function emit(...[kind, value]: Notice): void {
+    if (state === 'disposed' || value === state) return;
+    if (kind === 'state') state = value;
+    if (kind === 'identity') identity = value;
+    for (const listener of [...listeners]) {
+      try {
+        if (listener.kind === kind) listener.handler(value as never);
+      } catch (error) {
+        console.error(`An inbrowser "${kind}" listener threw:`, error);
+      }
+    }
+  }
+
+  let made: EngineCore | undefined;
+  async function core(): Promise<EngineCore> {
+    const loaded = await loadCore(coreUrl).catch((error: unknown) => {
+      emit('state', 'error');
+      throw error;
+    });
+    made ??= open(loaded, emit);
+    return made;
+  }
+
+  let disposing: Promise<void> | undefined;
+  const engine: Engine = {
+    get model() {
+      return identity.model;
+    },
+    get capabilities() {
+      return identity.capabilities;
+    },
+    get state() {
+      return state;
+    },
+    on(kind, handler) {
+      const listener = { kind, handler };
+      listeners.add(listener);
+      return () => void listeners.delete(listener);
+    },
+    ensureReady: async (options) => (await core()).ensureReady(options?.signal),
+    generate(messages, opts) {
+      const [chat, { signal, ...settings }] = [copyMessages(messages), opts ?? {}];
+      return engineEvents(core().then((core) => core.generate(chat, settings, signal)));
+    },
+    async countTokens(messages) {
+      const chat = copyMessages(messages);
+      return (await core()).countTokens(chat);
+    },
+    dispose() {
+      disposing ??= core().then(
+        (core) => core.dispose(),
+        () => {},
+      );
+      emit('state', 'disposed');
+      return disposing;
+    },
+  };
+  if (options.onLoadProgress) engine.on('load', options.onLoadProgress);
+  return engine;
+}

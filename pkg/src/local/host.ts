@@ -1,0 +1,32 @@
+import { listen } from '#device';
+import type { ErrorCode, Host } from '../../wasm/engine.js';
+import type { CodedError } from '../events.ts';
+import { loadCore } from './core.ts';
+import type { Engine, Port } from './types.ts';
+
+/** Answers the page at `scope` with an engine from `factory`. Its core loads with the first `init`. */
+export function hostEngine<Options>(
+  scope: Port,
+  factory: (opts: Options) => Engine,
+  coreUrl: (opts: Options) => string,
+): { dispose(): void } {
+  const post = (frame: unknown): void => scope.postMessage(frame);
+  let host: Promise<Host | undefined> | undefined;
+  const stopListening = listen(scope, (message) => {
+    const frame = message as { kind?: string; opts: Options } | null;
+    if (frame?.kind === 'init') {
+      host ??= loadCore(coreUrl(frame.opts)).then(
+        (core) => new core.Host(factory, post),
+        ({ message, code }: CodedError<ErrorCode>) => void post({ kind: 'reject', seq: 0, message, code }),
+      );
+    }
+    void host?.then((host) => host?.receive(message));
+  });
+  post({ kind: 'hello' });
+  return {
+    dispose() {
+      stopListening();
+      void host?.then((host) => host?.dispose());
+    },
+  };
+}

@@ -1,0 +1,117 @@
+// Instantiates the best build of crates/model-wasm that runs here, and its helper threads.
+import { endWorker, holdWorker, listen, mayBlock, startWorker } from '#device';
+import type { Backend } from '../../wasm/engine.js';
+import plainGlue from '../../wasm/model.factory.js';
+import relaxedGlue from '../../wasm/model-relaxed.factory.js';
+import threadsGlue from '../../wasm/model-threads.factory.js';
+import { instantiate } from '../wasm.ts';
+import type { Assets } from './assets.ts';
+import type { Port } from './types.ts';
+
+const THREADED = { 'model-relaxed': relaxedGlue, 'model-threads': threadsGlue };
+const PAGES_PER_MB = 16;
+const HELPER_STACK_BYTES = 1 << 18;
+
+/** A helper that has not started by now is left out of the count. It may still join. */
+const HELPER_START_MS = 5000;
+
+/** A model module with nothing loaded into it. */
+export interface ModelInstance {
+  backend: Backend;
+  /** How many threads started, the caller's included. */
+  threads: Promise<number>;
+  newLoader(): object;
+}
+
+/** What a helper thread needs. */
+export interface Serve {
+  kind: 'serve';
+  build: keyof typeof THREADED;
+  module: WebAssembly.Module;
+  memory: WebAssembly.Memory;
+}
+
+/** Safari refuses a whole module for one relaxed instruction, so a tiny one is tried first. */
+export function hasRelaxedSimd(): boolean {
+  const header = [0, 97, 115, 109, 1, 0, 0, 0];
+  const threeVectorsToOne = [1, 8, 1, 96, 3, 123, 123, 123, 1, 123, 3, 2, 1, 0];
+  const relaxedDot = [10, 13, 1, 11, 0, 32, 0, 32, 1, 32, 2, 253, 147, 2, 11];
+  return WebAssembly.validate(new Uint8Array([...header, ...threeVectorsToOne, ...relaxedDot]));
+}
+
+/** Phones refuse to reserve 4 GB, and some runtimes refuse shared memory of any size. */
+export function sharedMemory(): WebAssembly.Memory | undefined {
+  for (const megabytes of [4096, 2048, 1024]) {
+    try {
+      return new WebAssembly.Memory({
+        initial: 4 * PAGES_PER_MB,
+        maximum: megabytes * PAGES_PER_MB,
+        shared: true,
+      });
+    } catch {}
+  }
+  return undefined;
+}
+
+export async function openModel(
+  assets: Assets,
+  threads: number,
+  closed: AbortSignal,
+): Promise<ModelInstance> {
+  for (const build of hasRelaxedSimd()
+    ? (['model-relaxed', 'model-threads'] as const)
+    : (['model-threads'] as const)) {
+    const memory = sharedMemory();
+    if (!memory) break;
+    const glue = THREADED[build]();
+    await instantiate(new URL(assets[build]), (source) => glue.default({ ...source, memory }));
+    if (!glue.selfCheck()) continue;
+
+    const serve: Serve = { kind: 'serve', build, memory, module: glue.openPool(threads, mayBlock()) };
+    const helpers = Array.from({ length: closed.aborted ? 0 : threads - 1 }, () =>
+      startHelper(assets, serve, closed),
+    );
+    closed.addEventListener('abort', () => glue.closePool());
+    return {
+      backend: build === 'model-relaxed' ? 'relaxed-simd' : 'simd',
+      threads: Promise.all(helpers).then((started) => 1 + started.filter(Boolean).length),
+      newLoader: glue.newLoader,
+    };
+  }
+  const glue = plainGlue();
+  await instantiate(new URL(assets.model), glue.default);
+  return { backend: 'simd', threads: Promise.resolve(1), newLoader: glue.newLoader };
+}
+
+/** Resolves with whether the helper started. The pool works without those that do not. */
+function startHelper(assets: Assets, serve: Serve, closed: AbortSignal): Promise<boolean> {
+  let timer: ReturnType<typeof setTimeout>;
+  const started = new Promise<boolean>((resolve) => {
+    timer = setTimeout(resolve, HELPER_START_MS, false);
+    const worker = startWorker(assets.worker);
+    listen(
+      worker,
+      (message) => message === 'serving' && resolve(true),
+      () => resolve(false),
+    );
+    holdWorker(worker, false);
+    closed.addEventListener('abort', () => {
+      endWorker(worker);
+      resolve(false);
+    });
+    worker.postMessage(serve);
+  });
+  return started.catch(() => false).finally(() => clearTimeout(timer));
+}
+
+/** The life of a helper thread. */
+export function serveModel({ build, module, memory }: Serve, parent: Port): void {
+  const glue = THREADED[build]();
+  glue.initSync({ module, memory, thread_stack_size: HELPER_STACK_BYTES });
+  parent.postMessage('serving');
+  try {
+    glue.serve();
+  } catch {
+    glue.abandonRun();
+  }
+}

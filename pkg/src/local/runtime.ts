@@ -1,0 +1,37 @@
+import { canShareMemory, cores, fetchFrom, pause, store } from '#device';
+import grammarGlue from '../../wasm/grammar.factory.js';
+import weightsGlue from '../../wasm/weights.factory.js';
+import { instantiate } from '../wasm.ts';
+import type { Assets } from './assets.ts';
+import type { Device } from './device/device.ts';
+import { type ModelInstance, openModel } from './model.ts';
+
+/** What the Rust core cannot do for itself: see crates/engine-wasm/src/runtime.rs. */
+export interface Runtime extends Pick<Device, 'fetchFrom' | 'pause' | 'store'> {
+  cores: number;
+  canShareMemory: boolean;
+  openModel(threads: number, closed: AbortSignal): Promise<ModelInstance>;
+  openWeights(): Promise<object>;
+  openGrammar(): Promise<object>;
+}
+
+async function open<Glue extends { default: Parameters<typeof instantiate>[1] }>(
+  url: string,
+  glue: Glue,
+): Promise<Glue> {
+  await instantiate(new URL(url), glue.default);
+  return glue;
+}
+
+export function createRuntime(assets: Assets): Runtime {
+  return {
+    cores: cores(),
+    canShareMemory: canShareMemory(),
+    fetchFrom,
+    pause,
+    store,
+    openModel: (threads, closed) => openModel(assets, threads, closed),
+    openWeights: () => open(assets.weights, weightsGlue()),
+    openGrammar: () => open(assets.grammar, grammarGlue()),
+  };
+}
