@@ -6,13 +6,15 @@ import { devCache, run } from './shell.ts';
 /** How a GGUF file stores its weights. */
 export type GgufType = 'f16' | 'q8_0' | 'q4_0';
 
+const LIBRARIES = ['gguf==0.19.0', 'ml_dtypes==0.7.0', 'safetensors==0.8.0'];
+
 /** The path of a Python that has the converter's libraries. */
 function converterPython(): string {
   const venv = join(devCache, 'gguf-venv');
   const [python, installed] = [join(venv, 'bin', 'python'), join(venv, 'installed')];
   if (!existsSync(installed)) {
     run('python3', ['-m', 'venv', '--clear', venv]);
-    run(python, ['-m', 'pip', 'install', '--quiet', 'gguf', 'ml_dtypes', 'safetensors']);
+    run(python, ['-m', 'pip', 'install', '--quiet', ...LIBRARIES]);
     writeFileSync(installed, '');
   }
   return python;

@@ -1,8 +1,7 @@
-// Small servers and waits for tests that script the other end of a connection.
+// A small server for tests that script the other end of a connection.
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
-import { setTimeout as sleep } from 'node:timers/promises';
 
 /**
  * Serves `answer(response, request)` on loopback until test `t` ends. `requests` records each
@@ -24,24 +23,6 @@ export async function serve(t, answer) {
   const close = () => server.close().closeAllConnections();
   t.after(close);
   return { url: `http://127.0.0.1:${server.address().port}`, requests, close };
-}
-
-/** A loopback port that nothing listens on. */
-export async function freePort() {
-  const server = createServer();
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return port;
-}
-
-/** Resolves to the first truthy result of `check`. */
-export async function until(check, timeoutMs = 30_000) {
-  for (const deadline = Date.now() + timeoutMs; Date.now() < deadline; await sleep(10)) {
-    const result = await check();
-    if (result) return result;
-  }
-  throw new Error(`Still false after ${timeoutMs} ms: ${check}`);
 }
 
 /** All of an async iterable. */

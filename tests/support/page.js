@@ -11,14 +11,18 @@ const TYPES = { '.js': 'text/javascript', '.wasm': 'application/wasm' };
 let launching;
 after(async () => (await launching)?.close());
 
-/** Serves pkg/ under `/pkg/`, `files` (path → text) and a blank page everywhere else. */
+/** Answers with pkg/ under `/pkg/`, `files` (path → text), and a blank page everywhere else. */
+export async function serveFile(response, request, files) {
+  const { pathname } = new URL(request.url, 'http://localhost');
+  const body =
+    files[pathname] ?? (pathname.startsWith('/pkg/') ? await readFile(join(root, pathname)) : undefined);
+  response.writeHead(200, { 'content-type': TYPES[extname(pathname)] ?? 'text/html; charset=utf-8' });
+  response.end(body ?? '<!doctype html><body>');
+}
+
+/** A server for `serveFile`. */
 export function serveSite(t, files = {}) {
-  return serve(t, async (response, request) => {
-    const { pathname } = new URL(request.url, 'http://localhost');
-    const body = pathname.startsWith('/pkg/') ? await readFile(join(root, pathname)) : files[pathname];
-    response.writeHead(200, { 'content-type': TYPES[extname(pathname)] ?? 'text/html' });
-    response.end(body ?? '<!doctype html><meta charset="utf-8"><body>');
-  });
+  return serve(t, (response, request) => serveFile(response, request, files));
 }
 
 /** Opens `url` in a fresh profile, until test `t` ends. An uncaught error in the page fails the test. */

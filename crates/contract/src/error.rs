@@ -59,7 +59,7 @@ pub enum ErrorCode {
     ShuttingDown,
     /// The relay's store is down or full.
     StoreFailed,
-    /// The request or the answer is over one of the relay's size limits.
+    /// The request or the answer is over a size limit.
     TooLarge,
     /// The `Idempotency-Key` was used with another body.
     Conflict,

@@ -3,9 +3,10 @@
 #![cfg(target_family = "wasm")]
 
 use futures::StreamExt;
-use inbrowser_contract::{ErrorCode, Failure, ModelRequest};
-use inbrowser_js::{EventPull, abortable_turn, to_error, to_js};
+use inbrowser_contract::{ErrorCode, Failure, ModelEvent, ModelRequest};
+use inbrowser_js::{EventPull, abortable_turn, to_error};
 use inbrowser_providers::{Config, Kind};
+use js_sys::JSON;
 use serde::Deserialize;
 use wasm_bindgen::prelude::*;
 use web_sys::AbortSignal;
@@ -31,5 +32,11 @@ pub fn chat(
         to_error(&Failure::new(ErrorCode::BadRequest, format!("Fix `{}`: {cause}.", error.path())))
     })?;
     let events = kind.chat(&Config { run_program, ..options }, &request);
-    Ok(EventPull::new(abortable_turn(events, signal).map(|event| to_js(&event))))
+    Ok(EventPull::new(abortable_turn(events, signal).map(|event| plain(&event))))
+}
+
+/// Goes through JSON, since a model's tool arguments may hold integers past 2^53 or the key
+/// `__proto__`, which a direct conversion would refuse or misplace.
+fn plain(event: &ModelEvent) -> JsValue {
+    JSON::parse(&serde_json::to_string(event).unwrap_throw()).unwrap_throw()
 }

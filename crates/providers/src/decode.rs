@@ -111,10 +111,11 @@ impl<P: Protocol> Decoder<P> {
             sse::DONE_DATA => self.stray_error().and_then(|()| self.protocol.done(&mut self.turn)),
             json => {
                 let payload = serde_json::from_str(json).map_err(|_| not_a_stream(json))?;
-                match P::error_in(&payload) {
-                    Some(error) => Err(Fault::reported(None, error)),
-                    None => self.protocol.payload(&payload, &mut self.turn),
+                if let Some(error) = P::error_in(&payload) {
+                    return Err(Fault::reported(None, error));
                 }
+                self.protocol.payload(&payload, &mut self.turn)?;
+                self.turn.check_size()
             }
         }
     }

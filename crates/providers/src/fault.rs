@@ -98,7 +98,9 @@ impl Fault {
             Some(status) => format!("The provider answered {status}"),
             None => "The provider failed".into(),
         };
-        let mut fault = Self::new(code, &cause, detail.unwrap_or(&whole));
+        let mut fault = Self::new(code, &cause, detail.unwrap_or(&whole))
+            // OpenRouter keeps the words of its own upstream here.
+            .quoting(text(&error["metadata"]["raw"]));
         fault.retryable &= status != Some(402) && !mentions(SPENT_MARKS);
         fault.retry_after_ms = items(&error["details"])
             .iter()

@@ -1,10 +1,14 @@
 //! An answer as it is decoded. Text goes out at once; tool calls wait for a good ending.
 
-use inbrowser_contract::{ErrorCode, Failure, FinishReason, ModelEvent, ModelUsage, ToolCall};
+use inbrowser_contract::{
+    ErrorCode, Failure, FinishReason, MAX_FRAME_BYTES, ModelEvent, ModelUsage, ToolCall,
+};
 use serde_json::{Value, json};
 
 use crate::fault::Fault;
 use crate::platform;
+
+const MAX_CALLS: usize = 1024;
 
 /// A tool call whose pieces are still arriving.
 #[derive(Default)]
@@ -37,6 +41,16 @@ impl Turn {
         if !text.is_empty() {
             self.events.push(ModelEvent::Thinking { text: text.into() });
         }
+    }
+
+    /// Held calls never reach a relay's size limit, so they have their own.
+    pub fn check_size(&self) -> Result<(), Fault> {
+        let bytes: usize = self.calls.iter().map(|call| call.args.len()).sum();
+        if self.calls.len() > MAX_CALLS || bytes > MAX_FRAME_BYTES {
+            let message = "The model's tool calls passed 1,024 or 32 MB. Set `maxOutputTokens`.";
+            return Err(Failure::new(ErrorCode::TooLarge, message).into());
+        }
+        Ok(())
     }
 
     /// Ends the turn well: all of its calls or none, then its usage.

@@ -123,7 +123,8 @@ impl Protocol for Reader {
         let explained = || format!("{reason} {}", text(&candidate["finishMessage"]));
         match reason {
             "" | "FINISH_REASON_UNSPECIFIED" => {}
-            "STOP" => turn.finish = Some(FinishReason::Stop),
+            // Google says STOP after calls too; some of its imitators do not.
+            "STOP" | "FUNCTION_CALL" => turn.finish = Some(FinishReason::Stop),
             "MAX_TOKENS" | "CONTINUATION" => turn.finish = Some(FinishReason::Length),
             "SAFETY" | "RECITATION" | "LANGUAGE" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII" => {
                 return Err(Fault::refused(&explained()));

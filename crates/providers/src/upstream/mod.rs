@@ -67,7 +67,7 @@ fn budget(effort: ReasoningEffort) -> u32 {
 /// The version in a name such as `claude-opus-4-5-20251101` or `gemini-2.5-pro`.
 /// A name without one is an alias of a recent model.
 fn version(model: &str) -> (u8, u8) {
-    let number = |part: &str| part.parse().ok().filter(|_| part.len() == 1);
+    let number = |part: &str| part.parse().ok().filter(|_| part.len() <= 2);
     let mut parts = model.split(['-', '.', '@']).map(number).skip_while(Option::is_none);
     (parts.next().flatten().unwrap_or(u8::MAX), parts.next().flatten().unwrap_or(0))
 }

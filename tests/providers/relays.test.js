@@ -1,0 +1,62 @@
+// Every provider behind each relay, read by the resumable client.
+import assert from 'node:assert/strict';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { createResumableClient } from 'inbrowser/client';
+import { createMemoryJobStore, createRelay } from 'inbrowser/relay';
+import { collect, serve } from '../support/loopback.js';
+import { freePort, startProcess, tempFolder } from '../support/processes.js';
+import { relayBinary } from '../support/relay.js';
+import { factoryOf, HELLO } from './backends.js';
+import { claudeWire, standIn } from './stand-in.js';
+import { framesOf, streaming, wires } from './wire.js';
+
+const REPLY = { texts: ['Hi'] };
+
+/** Each takes the options of every kind, and gives the options of a client. */
+const relays = {
+  async js(t, upstreams) {
+    const providers = {};
+    for (const [kind, options] of upstreams) {
+      const factory = await factoryOf(kind);
+      providers[kind] = { factory: (asked) => factory({ ...asked, ...options }), keyless: true };
+    }
+    const relay = createRelay({ store: createMemoryJobStore(), providers, allowAnonymous: true });
+    t.after(() => relay.stop());
+    const fetchImpl = (url, init) => relay.fetch(new Request(url, init));
+    return { startUrl: 'http://localhost/api/inference/job', fetchImpl };
+  },
+
+  async native(t, upstreams) {
+    const [config, listen] = [join(tempFolder(), 'relay.toml'), `127.0.0.1:${await freePort()}`];
+    const tables = upstreams.map(([kind, { baseUrl, claudePath }]) => {
+      const place = baseUrl ? `base_url = "${baseUrl}"\nkeyless = true` : `claude_path = "${claudePath}"`;
+      return `[providers.${kind}]\nkind = "${kind}"\n${place}`;
+    });
+    writeFileSync(
+      config,
+      [`listen = "${listen}"`, 'store = "memory"', 'allow_anonymous = true', ...tables].join('\n'),
+    );
+    const relay = await startProcess(relayBinary(), ['--config', config], /Listening on/);
+    t.after(() => relay.kill());
+    return { startUrl: `http://${listen}/api/inference/job` };
+  },
+};
+
+for (const [name, start] of Object.entries(relays)) {
+  test(`the ${name} relay serves every provider`, async (t) => {
+    const { claudePath } = standIn({ stdout: claudeWire.frames(REPLY).join('') });
+    const upstreams = ['claude-cli', 'claude-code'].map((kind) => [kind, { claudePath }]);
+    for (const kind of Object.keys(wires)) {
+      upstreams.push([kind, { baseUrl: (await serve(t, streaming(framesOf(kind, REPLY)))).url }]);
+    }
+    const client = createResumableClient(await start(t, upstreams));
+    for (const [provider] of upstreams) {
+      assert.deepEqual(await collect(client.stream({ ...HELLO, provider, model: 'm' })), [
+        { kind: 'text', text: 'Hi' },
+        { kind: 'usage', usage: (wires[provider] ?? claudeWire).usage, finishReason: 'stop' },
+      ]);
+    }
+  });
+}
