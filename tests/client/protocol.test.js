@@ -1,0 +1,170 @@
+// The client against servers that say what no sound relay would.
+import assert from 'node:assert/strict';
+import { getEventListeners } from 'node:events';
+import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { createResumableClient } from 'inbrowser/client';
+import { collect, serve } from '../support/loopback.js';
+import { freePort, until } from '../support/processes.js';
+
+const REQUEST = { provider: 'p', model: 'm', messages: [{ role: 'user', text: 'hello' }] };
+const [A, B] = ['a', 'b'].map((text) => ({ kind: 'text', text }));
+const USAGE = { kind: 'usage', usage: { promptTokens: 1, outputTokens: 1 } };
+const SSE = { 'content-type': 'text/event-stream' };
+
+const frame = (id, event) => `id: ${id}\ndata: ${JSON.stringify(event)}\n\n`;
+const codes = async (events) => (await collect(events)).map((event) => event.code ?? event.kind);
+
+/** A client of a server that gives `answers` in turn: a stream's text, or a function of the response. */
+async function scripted(t, answers, options) {
+  const server = await serve(t, (response, _, n) => {
+    const answer = answers[Math.min(n, answers.length - 1)];
+    return typeof answer === 'string' ? response.writeHead(200, SSE).end(answer) : answer(response);
+  });
+  const client = createResumableClient({ startUrl: `${server.url}/job`, reconnectDelayMs: 1, ...options });
+  return {
+    ...server,
+    client,
+    offsets: () => server.requests.map(({ url }) => Number(url.split('from=')[1])),
+  };
+}
+
+test('frames that do not parse, unknown kinds and odd framing never move the offset wrongly', async (t) => {
+  const odd = `\ufeffid:0\r\ndata:${JSON.stringify(A)}\r\n\r\nid: 1\rdata: {oops\r\r${frame(2, { kind: 'new' })}data: null\n\n`;
+  const { client, offsets } = await scripted(t, [odd, frame(4, B) + frame(5, USAGE)]);
+  assert.deepEqual(
+    [await collect(client.resume('j')), offsets()],
+    [
+      [A, B, USAGE],
+      [0, 4],
+    ],
+  );
+});
+
+test('repeats are dropped, a gap is asked for again, and nothing follows the ending', async (t) => {
+  const whole = [A, B, USAGE, A].map((event, id) => frame(id, event)).join('');
+  const { client, offsets } = await scripted(t, [frame(0, A) + frame(2, USAGE), whole]);
+  assert.deepEqual(
+    [await collect(client.resume('j')), offsets()],
+    [
+      [A, B, USAGE],
+      [0, 1],
+    ],
+  );
+});
+
+test('a job that is over without its ending, and a page in place of a stream, are errors', async (t) => {
+  const page = (response) => response.end('<!doctype html>');
+  const { client } = await scripted(t, [`${frame(0, A)}data: [DONE]\n\n`, page]);
+  assert.deepEqual(await codes(client.resume('j')), ['text', 'incomplete']);
+  assert.deepEqual(await codes(client.resume('j')), ['bad_response']);
+  assert.deepEqual(await codes(client.stream(REQUEST)), ['bad_response']);
+});
+
+test('pings keep a quiet connection, and a slow reader does not lose it', async (t) => {
+  async function quiet(response) {
+    response.writeHead(200, SSE).write(frame(0, A));
+    for (let pings = 0; pings < 40; pings++) await sleep(50).then(() => response.write(': ping\n\n'));
+    response.end(frame(1, USAGE));
+  }
+  const { client, requests } = await scripted(t, [quiet], { idleTimeoutMs: 1500 });
+  for await (const event of client.resume('j')) if (event.kind === 'text') await sleep(1700);
+  assert.equal(requests.length, 1);
+});
+
+test('a ping resets the count of attempts, and a bare opening does not', async (t) => {
+  const attempts = [];
+  const options = { maxAttempts: 2, onReconnect: ({ attempt }) => attempts.push(attempt) };
+  const open = ': stream-open\n\n';
+  const { client } = await scripted(t, [open, open, `${open}: ping\n\n`, open], options);
+  assert.deepEqual([await codes(client.resume('j')), attempts], [['unreachable'], [1, 2, 1, 2]]);
+});
+
+test('`Retry-After` is honoured, and one past the budget ends the start at once', async (t) => {
+  const limited = (wait) => (response) => response.writeHead(429, { 'retry-after': wait }).end();
+  const tomorrow = new Date(Date.now() + 86_400_000).toUTCString();
+  const { client, requests } = await scripted(t, [limited('1'), limited(tomorrow)]);
+  const began = performance.now();
+  assert.deepEqual([await codes(client.stream(REQUEST)), requests.length], [['rate_limited'], 2]);
+  assert.ok(performance.now() - began >= 990);
+});
+
+test('a start that hangs or is refused ends within its budget', async (t) => {
+  const { client, requests } = await scripted(t, [() => {}], { startTimeoutMs: 300 });
+  assert.deepEqual(await codes(client.stream(REQUEST)), ['unreachable']);
+  await until(() => requests.every((request) => request.closed));
+  const startUrl = `http://127.0.0.1:${await freePort()}`;
+  await assert.rejects(createResumableClient({ startUrl, startTimeoutMs: 300 }).cancel('j'), {
+    code: 'unreachable',
+  });
+});
+
+test('an abort or a break detaches with no event, and cleans up', async (t) => {
+  const told = [];
+  const installLifecycle = () => () => told.push('cleanup');
+  const options = { installLifecycle, onConsumerAbort: () => told.push('detached') };
+  const open = (response) => response.writeHead(200, SSE).write(frame(0, A) + frame(1, B));
+  const { client, requests } = await scripted(t, [open], options);
+  for (const leave of [(controller) => controller.abort(), (_, job) => job.return()]) {
+    const controller = new AbortController();
+    const job = client.resume('j', { signal: controller.signal });
+    await job.next();
+    leave(controller, job);
+    await until(() => requests.at(-1).closed);
+    assert.deepEqual([await collect(job), told.splice(0)], [[], ['cleanup', 'detached']]);
+    assert.deepEqual(getEventListeners(controller.signal, 'abort'), []);
+  }
+  const never = client.stream({ ...REQUEST, signal: AbortSignal.abort() });
+  await assert.rejects(never.jobId, { code: 'aborted' });
+  assert.deepEqual([await collect(never), requests.length], [[], 2]);
+});
+
+test('`fetchImpl` gets each request, and callbacks that throw end nothing', async () => {
+  const [calls, fail] = [[], () => assert.fail('thrown by the app')];
+  const answers = [
+    Response.json({ jobId: 'a/b' }),
+    undefined,
+    new Response(frame(0, USAGE), { headers: SSE }),
+    new Response(),
+  ];
+  const client = createResumableClient({
+    startUrl: '/job/?v=1',
+    headers: { 'x-app': 'yes' },
+    credentials: 'include',
+    reconnectDelayMs: 1,
+    onReconnect: fail,
+    installLifecycle: fail,
+    async fetchImpl(url, { method, headers, credentials }) {
+      calls.push([method, url, headers.get('x-app'), credentials].join(' '));
+      return answers.shift() ?? fail();
+    },
+  });
+  assert.deepEqual(await collect(client.stream(REQUEST)), [USAGE]);
+  await client.cancel('a/b');
+  const read = 'GET /job/a%2Fb/stream?from=0&v=1';
+  const expected = ['POST /job/?v=1', read, read, 'DELETE /job/a%2Fb?v=1'];
+  assert.deepEqual(
+    calls,
+    expected.map((call) => `${call} yes include`),
+  );
+});
+
+test('bad arguments are named, and nothing is sent', async (t) => {
+  const { client, url, requests } = await scripted(t, ['']);
+  const streamWith = (options) => createResumableClient({ startUrl: url, ...options }).stream(REQUEST);
+  for (const [events, named] of [
+    [createResumableClient().stream(REQUEST), /startUrl/],
+    [streamWith({ startUrl: '/relative-in-node' }), /startUrl/],
+    [streamWith({ headers: { a: 'b\nc' } }), /headers/],
+    [streamWith({ idleTimeoutMs: Number.NaN }), /idleTimeoutMs/],
+    [streamWith({ onReconnect: 'log' }), /onReconnect/],
+    [client.stream({ ...REQUEST, topK: 1n }), /JSON/],
+    [client.resume('j', { from: -1 }), /from/],
+    [client.resume('..'), /jobId/],
+    [client.resume(null), /jobId/],
+  ]) {
+    const [{ code, message }, ...rest] = await collect(events);
+    assert.deepEqual([code, named.test(message), rest], ['bad_request', true, []], message);
+  }
+  assert.deepEqual(requests, []);
+});
