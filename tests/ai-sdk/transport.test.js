@@ -1,0 +1,43 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { readUIMessageStream } from 'ai';
+import { createChatTransport } from 'inbrowser/ai-sdk';
+import { collect } from '../support/loopback.js';
+
+const USER = { id: 'u', role: 'user', parts: [{ type: 'text', text: 'hello' }] };
+const USAGE = { kind: 'usage', usage: { promptTokens: 1, outputTokens: 1 } };
+
+/** The request that `messages` become, and the message that the SDK makes of `events`. */
+async function exchange(messages, events, body) {
+  let request;
+  async function* chat(asked) {
+    request = asked;
+    yield* events;
+  }
+  const transport = createChatTransport({ chat }, { temperature: 1, topK: 5 });
+  const stream = await transport.sendMessages({ chatId: 'c', trigger: 'submit-message', messages, body });
+  const answer = (await collect(readUIMessageStream({ stream }))).at(-1);
+  return { request, answer };
+}
+
+test('a signature goes back with its call, a failed tool is reported, and an unanswered call is left out', async () => {
+  const signed = { id: 'a', name: 'now', args: {}, signature: 'S' };
+  const calls = [signed, { id: 'b', name: 'now', args: {} }].map((call) => ({ kind: 'tool_call', ...call }));
+  const { answer } = await exchange([USER], [...calls, USAGE]);
+  Object.assign(answer.parts[1], { state: 'output-error', errorText: 'No clock' });
+  const { request } = await exchange([USER, JSON.parse(JSON.stringify(answer))], [USAGE]);
+  assert.deepEqual(request.messages.slice(1), [
+    { role: 'assistant', text: '', toolCalls: [signed] },
+    { role: 'tool', toolCallId: 'a', name: 'now', resultJson: '{"error":"No clock"}' },
+  ]);
+});
+
+test("a turn's `body` overrides the options", async () => {
+  const { request } = await exchange([USER], [USAGE], { temperature: 0 });
+  assert.deepEqual([request.temperature, request.topK], [0, 5]);
+});
+
+test('an attachment is refused, not dropped', async () => {
+  const parts = [{ type: 'file', mediaType: 'image/png', url: 'data:,' }];
+  await assert.rejects(exchange([{ ...USER, parts }], [USAGE]), { code: 'unsupported' });
+});
