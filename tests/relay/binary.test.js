@@ -4,7 +4,7 @@ import { spawnSync } from 'node:child_process';
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, before, test } from 'node:test';
-import { startProcess, tempFolder } from '../support/processes.js';
+import { startProcess, tempFolder } from '../../scripts/processes.ts';
 import {
   byHand,
   JWT_SECRET,
@@ -48,7 +48,7 @@ async function launch(t, config) {
 test('--help says how to run it', () => {
   const { status, stdout } = spawnSync(relayBinary(), ['--help'], { encoding: 'utf8' });
   assert.equal(status, 0);
-  assert.match(stdout, /--config <FILE>[^]*127\.0\.0\.1:8787/);
+  assert.match(stdout, /--config <FILE>.*127\.0\.0\.1:8787/s);
 });
 
 test('a mistake in the config file is named with its line', () => {

@@ -28,7 +28,7 @@ function flakyFetch(random, tally) {
     const response = await fetch(request, init);
     if (response.status === 201 && random(5) === 0) throw new TypeError('The response was lost');
     if (response.status !== 200) return response;
-    let left = random(1500);
+    let left = random(900);
     const cutter = new TransformStream({
       transform(bytes, output) {
         output.enqueue(bytes.subarray(0, left));

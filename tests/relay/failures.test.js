@@ -4,7 +4,7 @@ import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { after, before, describe, test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { tempFolder, until } from '../support/processes.js';
+import { tempFolder, until } from '../../scripts/processes.ts';
 import { needProgram } from '../support/programs.js';
 import { byHand, scripted, startRelay, startUpstream } from '../support/relay.js';
 import { nginx, redis, startNginx, startRedis } from './servers.js';

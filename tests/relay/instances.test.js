@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { after, before, describe, test } from 'node:test';
-import { freePort, tempFolder, until } from '../support/processes.js';
+import { freePort, tempFolder, until } from '../../scripts/processes.ts';
 import { needProgram } from '../support/programs.js';
 import { byHand, scripted, startRelay, startUpstream } from '../support/relay.js';
 import { testResuming } from './resuming.js';

@@ -1,18 +1,14 @@
 // Every limit, and readers that misbehave, against both relays.
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { after, before, describe, test } from 'node:test';
-import { until } from '../support/processes.js';
+import { megabytes, until } from '../../scripts/processes.ts';
 import { byHand, scripted, startRelay, startUpstream, token } from '../support/relay.js';
 import * as wire from './wire.js';
 
 const { answer, assertRefused, cancel, follow, gist, post, replay, start, startWithCall } = wire;
 const linuxOnly = { skip: process.platform !== 'linux' && 'reads /proc' };
-
-const megabytes = ({ pid }) =>
-  Number(readFileSync(`/proc/${pid}/status`, 'utf8').match(/VmRSS:\s+(\d+)/)[1]) / 1024;
 
 /** A connection that has asked for a job's stream, and reads no more than its first bytes. */
 async function stall(job) {

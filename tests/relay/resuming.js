@@ -4,7 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import { test } from 'node:test';
-import { until } from '../support/processes.js';
+import { until } from '../../scripts/processes.ts';
 import { byHand, scripted } from '../support/relay.js';
 import * as wire from './wire.js';
 

@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { chmodSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { freePort, startProcess, tempFolder } from '../support/processes.js';
+import { freePort, startProcess, tempFolder } from '../../scripts/processes.ts';
 import { needProgram } from '../support/programs.js';
 
 export const redis = needProgram('redis-server');

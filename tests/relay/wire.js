@@ -1,7 +1,7 @@
 // A strict, plain reader of the wire protocol, so that these suites do not lean on the client.
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
-import { until } from '../support/processes.js';
+import { until } from '../../scripts/processes.ts';
 import { piece, scripted } from '../support/upstream.js';
 
 export const USAGE = { kind: 'usage', usage: { promptTokens: 5, outputTokens: 1 }, finishReason: 'stop' };
@@ -45,7 +45,8 @@ export async function startWithCall(relay, upstream, request, headers) {
   };
 }
 
-export const cancel = (job, headers) => fetch(job, { method: 'DELETE', headers });
+export const cancel = (job, headers) =>
+  fetch(job, { method: 'DELETE', headers: { 'content-type': 'application/json', ...headers } });
 
 /** The events in whole frames of `body`, whose ids must count up from `from`. */
 export function parse(body, from = 0) {

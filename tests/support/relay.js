@@ -2,8 +2,8 @@
 import { createHmac } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { freePort, startProcess, tempFolder } from '../../scripts/processes.ts';
 import { root, run, targetDir } from '../../scripts/shell.ts';
-import { freePort, startProcess, tempFolder } from './processes.js';
 
 export { byHand, piece, scripted, startUpstream } from './upstream.js';
 

@@ -32,10 +32,11 @@ export async function startUpstream() {
       if (!response.headersSent) response.writeHead(200, { 'content-type': 'text/event-stream' });
       return response.write(`data: ${JSON.stringify(chunk)}\n\n`);
     };
+    const prompt = body.messages.at(-1).content;
     const call = {
       body,
       key: request.headers.authorization?.replace('Bearer ', ''),
-      script: JSON.parse(body.messages.at(-1).content),
+      script: prompt.startsWith('{') ? JSON.parse(prompt) : {},
       response,
       closed: once(response, 'close'),
       send: (content) => write({ choices: [{ index: 0, delta: { content } }] }),

@@ -1,0 +1,77 @@
+// Builds and starts each contestant. A server and its Redis share core 0.
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { build } from 'esbuild';
+import { freePort, type Server, startProcess, tempFolder } from '../../scripts/processes.ts';
+import { root, run, targetDir } from '../../scripts/shell.ts';
+import { startUpstream } from './source.ts';
+
+export interface Contestant {
+  name: string;
+  /** `binary` reads an HTTP upstream. `library` and the servers of node-server.ts have the source in process. */
+  program: string;
+  store: 'sqlite' | 'redis' | 'folder' | 'memory';
+}
+
+export const contestants: readonly Contestant[] = [
+  { name: 'native, SQLite', program: 'library', store: 'sqlite' },
+  { name: 'native, Redis', program: 'library', store: 'redis' },
+  { name: 'binary, SQLite, HTTP upstream', program: 'binary', store: 'sqlite' },
+  { name: 'binary, Redis, HTTP upstream', program: 'binary', store: 'redis' },
+  { name: 'createRelay, memory', program: 'inbrowser', store: 'memory' },
+  { name: 'createRelay, Redis', program: 'inbrowser', store: 'redis' },
+  { name: 'resumable-stream, through Redis', program: 'resumable-stream', store: 'redis' },
+  { name: "resumable-stream, producer's connection", program: 'resumable-stream-own', store: 'redis' },
+  { name: '@durable-streams/server', program: 'durable-streams', store: 'folder' },
+  { name: 'node:http, no log', program: 'bare', store: 'memory' },
+];
+
+export interface Running {
+  /** Where jobs start. */
+  url: string;
+  folder: string;
+  processes: Server[];
+  stop(): Promise<void>;
+}
+
+// Inside the checkout, where its imports resolve.
+const nodeServer = join(root, 'target', 'bench', 'node-server.js');
+
+export async function buildContestants(): Promise<void> {
+  run('cargo', ['build', '--release', '--package', 'inbrowser-relay', '--bins', '--example', 'paced']);
+  // Compiled ahead, so that no TypeScript loader counts as a contestant's memory.
+  const entryPoints = [join(root, 'bench', 'relay', 'node-server.ts')];
+  await build({ entryPoints, outfile: nodeServer, bundle: true, packages: 'external', format: 'esm' });
+}
+
+export async function launch({ program, store }: Contestant, retentionMs = 86_400_000): Promise<Running> {
+  const [folder, port, redisPort] = [tempFolder(), String(await freePort()), String(await freePort())];
+  const processes: Server[] = [];
+  const start = async (ready: RegExp, ...command: string[]): Promise<void> => {
+    const options = { cwd: folder, env: { LIMITS: JSON.stringify({ retentionMs }) } };
+    processes.push(await startProcess('taskset', ['--cpu-list', '0', ...command], ready, options));
+  };
+  if (store === 'redis')
+    await start(/Ready/, 'redis-server', '--bind', '127.0.0.1', '--port', redisPort, '--save', '');
+  const place = store === 'redis' ? `redis://127.0.0.1:${redisPort}` : join(folder, store);
+
+  const upstream = program === 'binary' ? await startUpstream() : undefined;
+  if (upstream) {
+    const config = `
+      listen = "127.0.0.1:${port}"
+      store = "${store === 'sqlite' ? 'sqlite:' : ''}${place}"
+      limits.retention_ms = ${retentionMs}
+      providers.paced = { kind = "openai-compat", base_url = "${upstream.url}", keyless = true }`;
+    writeFileSync(join(folder, 'relay.toml'), config);
+    await start(/Listening/, join(targetDir, 'release', 'inbrowser-relay'), '--config', 'relay.toml');
+  } else if (program === 'library') {
+    await start(/Listening/, join(targetDir, 'release', 'examples', 'paced'), port, place);
+  } else {
+    await start(/Listening/, process.execPath, nodeServer, program, port, place);
+  }
+  const stop = async (): Promise<void> => {
+    await Promise.all(processes.map((server) => server.kill()));
+    upstream?.close();
+  };
+  return { url: `http://127.0.0.1:${port}/api/inference/job`, folder, processes, stop };
+}

@@ -1,0 +1,48 @@
+// `npm run bench:relay -- [load|length|idle|soak] [--only REGEX] [--sizes 500,1000]`, on Linux with
+// two cores or more. docs/relay-performance.md has the method and the results.
+import { parseArgs } from 'node:util';
+import { output } from '../../scripts/shell.ts';
+import { buildContestants, contestants, launch, type Running } from './contestants.ts';
+import { idle, length, load, type Row, soak } from './scenarios.ts';
+
+interface Scenario {
+  measure(running: Running, size: number): Promise<Row>;
+  /** What a size counts. */
+  unit: string;
+  sizes: string;
+  only: string;
+  retentionMs?: number;
+}
+
+const scenarios: Record<string, Scenario> = {
+  load: { measure: load, unit: 'jobs', sizes: '1000,2000', only: '' },
+  length: { measure: length, unit: 'events', sizes: '2000,20000,200000', only: '^(native|createRelay)' },
+  idle: { measure: idle, unit: 'jobs', sizes: '1000', only: '^(native|binary), SQLite|memory' },
+  soak: { measure: soak, unit: 'minutes', sizes: '10', only: '^binary|memory', retentionMs: 20_000 },
+};
+
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { only: { type: 'string' }, sizes: { type: 'string' } },
+});
+const scenario = scenarios[positionals[0] ?? 'load'];
+if (!scenario) throw new Error(`Choose a scenario: ${Object.keys(scenarios).join(', ')}.`);
+const { only, sizes } = { ...scenario, ...values };
+
+await buildContestants();
+if (!output('taskset', ['--all-tasks', '--cpu-list', '--pid', '1', String(process.pid)])) {
+  throw new Error('The load generator needs `taskset` and a second core.');
+}
+
+const print = (cells: unknown[]): void => console.log(`| ${cells.join(' | ')} |`);
+let headed = false;
+for (const size of sizes.split(',').map(Number)) {
+  for (const contestant of contestants.filter(({ name }) => name.match(only))) {
+    const running = await launch(contestant, scenario.retentionMs);
+    const row = { '': contestant.name, [scenario.unit]: size, ...(await scenario.measure(running, size)) };
+    await running.stop();
+    if (!headed) for (const cells of [Object.keys(row), Object.keys(row).fill('---')]) print(cells);
+    headed = true;
+    print(Object.values(row));
+  }
+}

@@ -1,0 +1,1 @@
+export { cancel as DELETE } from '../../../../../relay.js';
