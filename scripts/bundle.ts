@@ -21,9 +21,13 @@ function entryPoints(): Record<string, string> {
 }
 
 /**
- * Bundles the TypeScript face into pkg/dist, once for the web and once for Node. The folder is flat,
- * so `new URL('../wasm/…', import.meta.url)` holds in every output file.
+ * The files that are fetched at run time, by `new URL('inbrowser/…', import.meta.url)`. The folder has
+ * the package's name so that this is both a relative URL and one of `exports`: Vite 7's dev server
+ * moves a dependency's code away from its files, and then finds them only by the package's name.
  */
+const ASSETS = 'pkg/dist/inbrowser';
+
+/** Bundles the TypeScript face into the flat folder pkg/dist, once for the web and once for Node. */
 export async function bundle(): Promise<void> {
   const shared: BuildOptions = {
     absWorkingDir: root,
@@ -38,8 +42,14 @@ export async function bundle(): Promise<void> {
   await build({ ...shared, platform: 'node', entryNames: '[name].node' });
 
   // One file with no imports, so that bundlers need only copy it.
-  const worker: BuildOptions = { ...shared, entryPoints: { worker: 'worker/engine.ts' }, minify: true };
+  const worker: BuildOptions = {
+    ...shared,
+    entryPoints: { worker: 'worker/engine.ts' },
+    outdir: ASSETS,
+    minify: true,
+  };
   await build({ ...worker, platform: 'browser' });
   await build({ ...worker, platform: 'node', entryNames: '[name].node' });
+  await build({ ...shared, entryPoints: ['pkg/wasm/*.wasm'], loader: { '.wasm': 'copy' }, outdir: ASSETS });
   await build({ ...shared, platform: 'node', entryPoints: { cli: 'pkg/src/cli.ts' } });
 }

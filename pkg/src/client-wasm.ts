@@ -5,6 +5,6 @@ const load = /* @__PURE__ */ loadOnce(init);
 
 /** The functions of crates/client-wasm, loaded on first use. */
 export async function clientWasm(): Promise<typeof wasm> {
-  await load(new URL('../wasm/client_bg.wasm', import.meta.url));
+  await load(new URL('inbrowser/client_bg.wasm', import.meta.url));
   return wasm;
 }

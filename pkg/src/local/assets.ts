@@ -8,12 +8,12 @@ export type Assets = Record<keyof ReturnType<typeof packaged> | 'worker', string
 
 function packaged() {
   return {
-    engine: new URL('../wasm/engine_bg.wasm', import.meta.url),
-    weights: new URL('../wasm/weights_bg.wasm', import.meta.url),
-    grammar: new URL('../wasm/grammar_bg.wasm', import.meta.url),
-    model: new URL('../wasm/model_bg.wasm', import.meta.url),
-    'model-threads': new URL('../wasm/model-threads_bg.wasm', import.meta.url),
-    'model-relaxed': new URL('../wasm/model-relaxed_bg.wasm', import.meta.url),
+    engine: new URL('inbrowser/engine_bg.wasm', import.meta.url),
+    weights: new URL('inbrowser/weights_bg.wasm', import.meta.url),
+    grammar: new URL('inbrowser/grammar_bg.wasm', import.meta.url),
+    model: new URL('inbrowser/model_bg.wasm', import.meta.url),
+    'model-threads': new URL('inbrowser/model-threads_bg.wasm', import.meta.url),
+    'model-relaxed': new URL('inbrowser/model-relaxed_bg.wasm', import.meta.url),
   } satisfies Record<string, URL>;
 }
 

@@ -36,7 +36,7 @@ export function providerClient(kind: Kind, options: ProviderOptions, run?: typeo
       const open = async () => {
         const json = snapshot({ kind, options, request });
         // Relative to pkg/dist, where this is bundled.
-        await load(new URL('../wasm/providers_bg.wasm', import.meta.url));
+        await load(new URL('inbrowser/providers_bg.wasm', import.meta.url));
         return chat(json, signal, run);
       };
       return modelEvents(open());

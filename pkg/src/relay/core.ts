@@ -5,8 +5,7 @@ const load = /* @__PURE__ */ loadOnce(init);
 
 /** The classes of crates/relay-wasm, loaded on first use. */
 export async function relayWasm(): Promise<typeof wasm> {
-  // Relative to the bundle, in pkg/dist.
-  await load(new URL('../wasm/relay_bg.wasm', import.meta.url));
+  await load(new URL('inbrowser/relay_bg.wasm', import.meta.url));
   return wasm;
 }
 

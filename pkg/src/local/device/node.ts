@@ -9,7 +9,7 @@ import { parentPort as parent, Worker } from 'node:worker_threads';
 import type { Port } from '../types.ts';
 import { type Device, fetchRange, type Store } from './device.ts';
 
-export const packagedWorker = (): URL => new URL('./worker.node.js', import.meta.url);
+export const packagedWorker = (): URL => new URL('inbrowser/worker.node.js', import.meta.url);
 export const parentPort = (): Port => parent as Port;
 export const cores = (): number => availableParallelism();
 export const canShareMemory = (): boolean => true;

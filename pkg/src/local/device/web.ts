@@ -4,7 +4,7 @@ import type { Device } from './device.ts';
 export { fetchRange as fetchFrom } from './device.ts';
 export { store } from './opfs.ts';
 
-export const packagedWorker = (): URL => new URL('./worker.js', import.meta.url);
+export const packagedWorker = (): URL => new URL('inbrowser/worker.js', import.meta.url);
 export const parentPort = (): Port => self;
 export const cores = (): number => navigator.hardwareConcurrency || 1;
 export const canShareMemory = (): boolean => globalThis.crossOriginIsolated === true;
