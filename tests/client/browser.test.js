@@ -1,9 +1,9 @@
 // What only a browser does: reloads, tabs, going offline, and EventSource.
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
+import { until } from '../../scripts/processes.ts';
 import { firstExample } from '../support/docs.js';
 import { openPage, serveSite } from '../support/page.js';
-import { until } from '../support/processes.js';
 import { byHand, piece, scripted, startRelay, token } from '../support/relay.js';
 import { answerOf, RELAYS, startNetwork, text, USAGE, useRelay } from './network.js';
 

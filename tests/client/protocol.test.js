@@ -4,8 +4,8 @@ import { getEventListeners } from 'node:events';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createResumableClient } from 'inbrowser/client';
+import { freePort, until } from '../../scripts/processes.ts';
 import { collect, serve } from '../support/loopback.js';
-import { freePort, until } from '../support/processes.js';
 
 const REQUEST = { provider: 'p', model: 'm', messages: [{ role: 'user', text: 'hello' }] };
 const [A, B] = ['a', 'b'].map((text) => ({ kind: 'text', text }));

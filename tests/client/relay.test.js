@@ -2,8 +2,8 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { createRelayModelClient, createResumableClient } from 'inbrowser/client';
+import { until } from '../../scripts/processes.ts';
 import { collect } from '../support/loopback.js';
-import { until } from '../support/processes.js';
 import { byHand, scripted, token } from '../support/relay.js';
 import { answerOf, RELAYS, startNetwork, text, USAGE, useRelay } from './network.js';
 

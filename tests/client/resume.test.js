@@ -1,7 +1,7 @@
 // The client against both real relays, in Node, in a page and in a worker.
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { until } from '../support/processes.js';
+import { until } from '../../scripts/processes.ts';
 import { byHand, scripted } from '../support/relay.js';
 import { answerOf, RELAYS, runtimes, startNetwork, text, USAGE, useRelay } from './network.js';
 

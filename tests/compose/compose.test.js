@@ -3,9 +3,9 @@ import { getEventListeners, once } from 'node:events';
 import { describe, test } from 'node:test';
 import { sumModelUsage, withFallback, withRetry } from 'inbrowser';
 import { openaiCompatModelClient } from 'inbrowser/providers/openai-compat';
+import { until } from '../../scripts/processes.ts';
 import { collect, serve } from '../support/loopback.js';
 import { openPage, serveSite } from '../support/page.js';
-import { until } from '../support/processes.js';
 
 const HELLO = { messages: [{ role: 'user', text: 'hello' }] };
 const TEXT = { kind: 'text', text: 'Hi' };

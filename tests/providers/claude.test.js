@@ -2,8 +2,8 @@
 import assert from 'node:assert/strict';
 import { join, relative } from 'node:path';
 import { describe, test } from 'node:test';
+import { until } from '../../scripts/processes.ts';
 import { textOf } from '../support/loopback.js';
-import { until } from '../support/processes.js';
 import { backends, HELLO } from './backends.js';
 import { claudeWire, resultLine, standIn } from './stand-in.js';
 import { KEY, line, WEATHER } from './wire.js';

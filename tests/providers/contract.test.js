@@ -2,8 +2,8 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { setImmediate as tick } from 'node:timers/promises';
+import { freePort, until } from '../../scripts/processes.ts';
 import { serve, textOf } from '../support/loopback.js';
-import { freePort, until } from '../support/processes.js';
 import { backends, HELLO } from './backends.js';
 import { claudeWire, standIn } from './stand-in.js';
 import { CALLS, framesOf, KEY, optionsFor, streaming, WEATHER, wires, withResults } from './wire.js';

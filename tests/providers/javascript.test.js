@@ -5,10 +5,10 @@ import { test } from 'node:test';
 import { promisify } from 'node:util';
 import { claudeCliModelClient } from 'inbrowser/providers/claude-cli';
 import { openaiCompatModelClient } from 'inbrowser/providers/openai-compat';
+import { until } from '../../scripts/processes.ts';
 import { firstExample } from '../support/docs.js';
 import { collect, serve } from '../support/loopback.js';
 import { openPage, serveSite } from '../support/page.js';
-import { until } from '../support/processes.js';
 import { claudeWire, standIn } from './stand-in.js';
 import { chunk, DONE, framesOf, KEY, streaming, wires } from './wire.js';
 

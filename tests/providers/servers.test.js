@@ -6,8 +6,8 @@ import { join } from 'node:path';
 import { after, before, describe, test } from 'node:test';
 import { promisify } from 'node:util';
 import { toGguf } from '../../scripts/gguf.ts';
+import { freePort, startProcess, tempFolder, until } from '../../scripts/processes.ts';
 import { textOf } from '../support/loopback.js';
-import { freePort, startProcess, tempFolder, until } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
 import { backends } from './backends.js';
 

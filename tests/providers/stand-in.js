@@ -1,7 +1,7 @@
 // A stand-in for the `claude` program. The real one is never run.
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { tempFolder } from '../support/processes.js';
+import { tempFolder } from '../../scripts/processes.ts';
 import { line } from './wire.js';
 
 const PROGRAM = `
