@@ -1,10 +1,12 @@
-import { createWriteStream, existsSync } from 'node:fs';
+import { createWriteStream, existsSync, rmSync } from 'node:fs';
 import { mkdir, rename } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import type { ReadableStream } from 'node:stream/web';
 import { devCache } from './shell.ts';
+
+const HUB = process.env.HF_ENDPOINT ?? 'https://huggingface.co';
 
 /** The folder of fetched models, laid out as `weightsBaseUrl` expects: `<modelId>/<file>`. */
 export const modelsDir: string = join(devCache, 'models');
@@ -24,21 +26,40 @@ export interface HubModel {
   revision?: string;
 }
 
-/** Fetches one file of a model unless the folder has it, and returns its path. */
-export async function fetchModelFile(
-  { modelId, revision = 'main' }: HubModel,
-  file: string,
-): Promise<string> {
+/** A file on its way into the folder. It grows at `partial`, and is at `path` once `done` resolves. */
+export interface Download {
+  path: string;
+  partial: string;
+  done: Promise<void>;
+}
+
+/** Starts to fetch one file of a model, unless the folder has it. */
+export function startDownload({ modelId, revision = 'main' }: HubModel, file: string): Download {
   const path = join(modelsDir, modelId, file);
-  if (existsSync(path)) return path;
-  const url = `https://huggingface.co/${modelId}/resolve/${revision}/${file}`;
-  console.error(`Fetching ${url}`);
-  const response = await fetch(url);
-  if (!response.ok || !response.body) throw new Error(`${url} answered ${response.status}`);
-  await mkdir(dirname(path), { recursive: true });
   const partial = `${path}.${crypto.randomUUID()}.part`;
-  await pipeline(Readable.fromWeb(response.body as ReadableStream), createWriteStream(partial));
-  await rename(partial, path);
+  const discard = (): void => rmSync(partial, { force: true });
+  async function download(): Promise<void> {
+    const url = `${HUB}/${modelId}/resolve/${revision}/${file}`;
+    console.error(`Fetching ${url}`);
+    const response = await fetch(url);
+    if (!response.ok || !response.body) throw new Error(`${url} answered ${response.status}`);
+    await mkdir(dirname(path), { recursive: true });
+    process.once('exit', discard);
+    await pipeline(Readable.fromWeb(response.body as ReadableStream), createWriteStream(partial));
+    await rename(partial, path);
+  }
+  if (existsSync(path)) return { path, partial, done: Promise.resolve() };
+  const done = download().finally(() => {
+    process.off('exit', discard);
+    discard();
+  });
+  return { path, partial, done };
+}
+
+/** Fetches one file of a model unless the folder has it, and returns its path. */
+export async function fetchModelFile(model: HubModel, file: string): Promise<string> {
+  const { path, done } = startDownload(model, file);
+  await done;
   return path;
 }
 

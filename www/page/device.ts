@@ -1,0 +1,106 @@
+// The engine on this device, and the line that shows how far it has loaded.
+import {
+  type CachedModel,
+  createWorkerEngine,
+  deleteCachedModel,
+  type Engine,
+  type LoadProgress,
+  listCachedModels,
+} from 'inbrowser/local';
+import { find } from './dom.ts';
+import { DEFAULT_MODEL, downloadBytes, formatBytes, MODELS, type Model } from './models.ts';
+import { session } from './session.ts';
+
+const line = find('#device');
+const status = find('[role=status]', line);
+const percent = find('.percent', line);
+const bar = find<HTMLProgressElement>('progress', line);
+const button = find('button', line);
+
+let engine: Engine | undefined;
+let cache: CachedModel[] = [];
+let kernels = '';
+
+/** Fires `change` when a model has come onto the device, or gone. */
+export const cacheEvents = new EventTarget();
+
+export function currentModel(): Model {
+  return MODELS.find(({ name }) => name === session.model) ?? DEFAULT_MODEL;
+}
+
+export function cacheEntry({ preset }: Model): CachedModel | undefined {
+  return cache.find(({ model }) => model.modelId === preset.model.modelId);
+}
+
+/** The current model's engine. It downloads nothing until it is used. */
+export function currentEngine(): Engine {
+  if (engine) return engine;
+  engine = createWorkerEngine({ ...currentModel().preset, weightsBaseUrl: '/models', onLoadProgress });
+  engine.on('state', (state) => {
+    showState();
+    if (state === 'ready' || state === 'error') void readCache();
+  });
+  return engine;
+}
+
+/** Frees the engine, and loads the current model if that takes no download. */
+export async function resetEngine(meanwhile?: () => Promise<unknown>): Promise<void> {
+  const old = engine;
+  engine = undefined;
+  await old?.dispose();
+  await meanwhile?.();
+  await readCache();
+  if (cacheEntry(currentModel())?.complete) load();
+}
+
+export async function deleteModel(model: Model): Promise<void> {
+  const remove = (): Promise<boolean> => deleteCachedModel(model.preset);
+  await (model === currentModel() ? resetEngine(remove) : remove().then(readCache));
+}
+
+async function readCache(): Promise<void> {
+  cache = await listCachedModels();
+  cacheEvents.dispatchEvent(new Event('change'));
+  if (!engine || engine.state === 'idle') showState();
+}
+
+function load(): void {
+  currentEngine()
+    .ensureReady()
+    .catch((error: Error & { code?: string }) => {
+      if (error.code !== 'disposed') status.textContent = error.message;
+    });
+}
+
+function onLoadProgress(progress: LoadProgress): void {
+  if (progress.phase === 'init') {
+    const simd = progress.backend === 'simd' ? 'SIMD' : 'relaxed SIMD';
+    kernels = `${simd} · ${progress.threads} ${progress.threads === 1 ? 'thread' : 'threads'}`;
+  }
+  if (progress.phase === 'fetch') {
+    bar.value = progress.fraction;
+    percent.textContent = `${Math.floor(progress.fraction * 100)}%`;
+  }
+}
+
+function showState(): void {
+  const [model, state] = [currentModel(), engine?.state ?? 'idle'];
+  const [cached, size] = [cacheEntry(model), formatBytes(downloadBytes(model))];
+  const idle = cached
+    ? [`${model.name} is partly here`, 'Resume']
+    : [`${model.name} is a ${size} download, once`, 'Download'];
+  const [text = '', action = ''] = {
+    idle: cached?.complete ? [`${model.name} is on this device`, 'Load'] : idle,
+    loading: cached?.complete ? [`Loading ${model.name}`] : [`Downloading ${model.name} (${size})`, 'Pause'],
+    ready: [`${model.name} is ready · ${kernels}`],
+    error: [`${model.name} did not load`, 'Retry'],
+    disposed: [],
+  }[state];
+  line.dataset.state = state;
+  [status.textContent, button.textContent, percent.textContent] = [text, action, ''];
+  button.hidden = action === '';
+  bar.hidden = state !== 'loading';
+  bar.value = 0;
+}
+
+button.addEventListener('click', () => (engine?.state === 'loading' ? void resetEngine() : load()));
