@@ -49,7 +49,7 @@ export async function bundle(): Promise<void> {
     minify: true,
   };
   await build({ ...worker, platform: 'browser' });
-  await build({ ...worker, platform: 'node', entryNames: '[name].node' });
+  await build({ ...worker, platform: 'node', outExtension: { '.js': '.mjs' } });
   await build({ ...shared, entryPoints: ['pkg/wasm/*.wasm'], loader: { '.wasm': 'copy' }, outdir: ASSETS });
   await build({ ...shared, platform: 'node', entryPoints: { cli: 'pkg/src/cli.ts' } });
 }

@@ -30,6 +30,9 @@ export function buildWasm(module: WasmModule, outDir = join(root, 'pkg', 'wasm')
   rmSync(join(outDir, '.gitignore'), { force: true });
   const wasm = join(outDir, `${name}_bg.wasm`);
   run('wasm-opt', [optimise, wasm, '-o', wasm]);
+  // The glue's own declarations name DOM types and `Symbol.dispose`, which a user's `lib` may lack.
+  const types = join(outDir, `${name}.d.ts`);
+  writeFileSync(types, `// @ts-nocheck\n${readFileSync(types, 'utf8')}`);
   if (module.factory) writeFactory(outDir, name);
   writeFileSync(stamp, digest);
 }

@@ -33,9 +33,10 @@ export function plainOptions({ onLoadProgress: _, ...options }: EngineOptions): 
 
 export function locateAssets({ workerUrl, wasmBaseUrl }: Partial<PlainOptions> = {}): Assets {
   const base = wasmBaseUrl?.replace(/\/*$/, '/');
+  // Next.js turns the literals into URLs whose `href` is only a path.
   const wasm = Object.entries(packaged()).map(([name, url]) => [
     name,
-    base ? `${base}${name}_bg.wasm` : url.href,
+    base ? `${base}${name}_bg.wasm` : resolveUrl(url.href),
   ]);
-  return { ...Object.fromEntries(wasm), worker: workerUrl ?? packagedWorker().href };
+  return { ...Object.fromEntries(wasm), worker: workerUrl ?? resolveUrl(packagedWorker().href) };
 }

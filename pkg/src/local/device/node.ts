@@ -9,7 +9,8 @@ import { parentPort as parent, Worker } from 'node:worker_threads';
 import type { Port } from '../types.ts';
 import { type Device, fetchRange, type Store } from './device.ts';
 
-export const packagedWorker = (): URL => new URL('inbrowser/worker.node.js', import.meta.url);
+// `.mjs`, since a bundler may copy it to a folder where `.js` means CommonJS.
+export const packagedWorker = (): URL => new URL('inbrowser/worker.mjs', import.meta.url);
 export const parentPort = (): Port => parent as Port;
 export const cores = (): number => availableParallelism();
 export const canShareMemory = (): boolean => true;
