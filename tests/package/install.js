@@ -97,6 +97,15 @@ const cases = {
     }
   },
 
+  async esbuild(t) {
+    const project = await createProject([app('web')]);
+    await exec(project, bin(root, 'esbuild'), 'main.js', '--bundle', '--format=esm', '--outdir=dist');
+    const assets = join(project, 'node_modules/inbrowser/pkg/dist/inbrowser');
+    cpSync(assets, join(project, 'dist/inbrowser'), { recursive: true });
+    cpSync(join(project, 'index.html'), join(project, 'dist/index.html'));
+    await checkFolder(t, join(project, 'dist'));
+  },
+
   next: (t) => next(t, '--turbopack'),
   'next-webpack': (t) => next(t, '--webpack'),
 

@@ -48,7 +48,7 @@ describe('a Vite 8 build', () => {
 });
 
 describe('a plain module script from another origin', () => {
-  async function open(t, headers, query = '') {
+  async function open(t, headersFor, query = '') {
     const cdn = await serveApp(t, { '/inbrowser@1': installed });
     const imports = {
       'inbrowser/client': `${cdn}/inbrowser@1/pkg/dist/client.js`,
@@ -57,25 +57,32 @@ describe('a plain module script from another origin', () => {
     const site = tempFolder();
     cpSync(join(root, 'tests/package/apps/web'), site, { recursive: true });
     cpSync(join(installed, 'pkg/dist/inbrowser'), join(site, 'copies'), { recursive: true });
-    const map = `<script type="importmap">${JSON.stringify({ imports })}</script>`;
+    const map = `<script type="importmap" nonce="map">${JSON.stringify({ imports })}</script>`;
     const html = readFileSync(join(site, 'index.html'), 'utf8');
     writeFileSync(join(site, 'index.html'), html.replace('<script', `${map}<script`));
-    const origin = await serveApp(t, { '/': site }, headers);
+    const origin = await serveApp(t, { '/': site }, headersFor(cdn));
     return { cdn, ...(await visit(t, `${origin}/${query}`, origin)) };
   }
 
-  test('answers on two threads', async (t) => {
-    const report = await open(t, ISOLATED);
+  test('answers on two threads, under the CSP that the manual gives', async (t) => {
+    const policy = (cdn) =>
+      `script-src 'self' 'nonce-map' 'wasm-unsafe-eval' ${cdn}; worker-src blob: ${cdn}`;
+    const report = await open(t, (cdn) => ({ ...ISOLATED, ...csp(policy(cdn)) }));
     assertAnswers(report);
+    assert.deepEqual(report.errors, []);
     assert.equal(report.threads, 2);
   });
 
   test('names `worker-src` where a CSP forbids its worker', async (t) => {
-    assert.match((await open(t, csp("worker-src 'self'"))).local, /^worker_failed: .*worker-src/);
+    assert.match((await open(t, () => csp("worker-src 'self'"))).local, /^worker_failed: .*worker-src/);
   });
 
   test('answers there with workerUrl and wasmBaseUrl', async (t) => {
-    const report = await open(t, csp("worker-src 'self'"), '?workerUrl=copies/worker.js&wasmBaseUrl=copies');
+    const report = await open(
+      t,
+      () => csp("worker-src 'self'"),
+      '?workerUrl=copies/worker.js&wasmBaseUrl=copies',
+    );
     assertAnswers(report);
     assert.deepEqual(report.errors, []);
     const fromCdn = report.urls

@@ -1,7 +1,7 @@
 // The chat. In every mode, its answer comes from one `ModelClient`.
 import { type ModelClient, type ModelMessage, withFallback } from 'inbrowser';
 import { createEngineModelClient } from 'inbrowser/local';
-import { cacheEntry, currentEngine, currentModel } from './device.ts';
+import { currentEngine, currentModel, isCached } from './device.ts';
 import { find, stoppable } from './dom.ts';
 import { RELAY_MODEL } from './models.ts';
 import { relayModel, resumedModel } from './relay.ts';
@@ -24,7 +24,7 @@ function signed(turn: Turn, source: Turn['source'], client: ModelClient): ModelC
   };
 }
 
-function clientFor(turn: Turn): ModelClient {
+async function clientFor(turn: Turn): Promise<ModelClient> {
   const keepJob = (jobId: string): void => {
     turn.jobId = jobId;
     saveSession();
@@ -33,7 +33,7 @@ function clientFor(turn: Turn): ModelClient {
   if (session.mode === 'relay') return relay;
 
   // A cached model is worth the moment that it takes to load: the relay may be out of reach.
-  const waitForLoad = session.mode === 'device' || cacheEntry(currentModel())?.complete === true;
+  const waitForLoad = session.mode === 'device' || (await isCached());
   const local = createEngineModelClient(currentEngine(), undefined, { waitForLoad });
   const device = signed(turn, { place: 'device', model: currentModel().name }, local);
   return session.mode === 'device' ? device : withFallback(device, relay);
@@ -73,7 +73,8 @@ export function startChat(): void {
     input.value = '';
     if (turn.question === '') return;
     session.turns.push(turn);
-    await answer(turn, clientFor(turn), signal);
+    showTurn(turn, true);
+    await answer(turn, await clientFor(turn), signal);
   });
   const send = (): void => void (work.isBusy() || form.requestSubmit());
 

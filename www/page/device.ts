@@ -49,13 +49,18 @@ export async function resetEngine(meanwhile?: () => Promise<unknown>): Promise<v
   engine = undefined;
   await old?.dispose();
   await meanwhile?.();
-  await readCache();
-  if (cacheEntry(currentModel())?.complete) load();
+  if (await isCached()) load();
 }
 
 export async function deleteModel(model: Model): Promise<void> {
   const remove = (): Promise<boolean> => deleteCachedModel(model.preset);
   await (model === currentModel() ? resetEngine(remove) : remove().then(readCache));
+}
+
+/** Whether the current model loads with no download. */
+export async function isCached(): Promise<boolean> {
+  await readCache();
+  return cacheEntry(currentModel())?.complete === true;
 }
 
 async function readCache(): Promise<void> {
