@@ -11,6 +11,7 @@ export interface Contestant {
   /** `binary` reads an HTTP upstream. `library` and the servers of node-server.ts have the source in process. */
   program: string;
   store: 'sqlite' | 'redis' | 'folder' | 'memory';
+  mostJobs?: number;
 }
 
 export const contestants: readonly Contestant[] = [
@@ -22,7 +23,8 @@ export const contestants: readonly Contestant[] = [
   { name: 'createRelay, Redis', program: 'inbrowser', store: 'redis' },
   { name: 'resumable-stream, through Redis', program: 'resumable-stream', store: 'redis' },
   { name: "resumable-stream, producer's connection", program: 'resumable-stream-own', store: 'redis' },
-  { name: '@durable-streams/server', program: 'durable-streams', store: 'folder' },
+  // It crashes once more streams are written than its pool of 100 files holds.
+  { name: '@durable-streams/server', program: 'durable-streams', store: 'folder', mostJobs: 100 },
   { name: 'node:http, no log', program: 'bare', store: 'memory' },
 ];
 

@@ -1,5 +1,5 @@
-// `npm run bench:relay -- [load|length|idle|soak] [--only REGEX] [--sizes 500,1000]`, on Linux with
-// two cores or more. docs/relay-performance.md has the method and the results.
+// `npm run bench:relay -- [load|length|idle|soak] [--only REGEX] [--sizes 500,1000] [--prebuilt]`,
+// on Linux with two cores or more. docs/relay-performance.md has the method and the results.
 import { parseArgs } from 'node:util';
 import { output } from '../../scripts/shell.ts';
 import { buildContestants, contestants, launch, type Running } from './contestants.ts';
@@ -23,21 +23,22 @@ const scenarios: Record<string, Scenario> = {
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { only: { type: 'string' }, sizes: { type: 'string' } },
+  options: { only: { type: 'string' }, sizes: { type: 'string' }, prebuilt: { type: 'boolean' } },
 });
 const scenario = scenarios[positionals[0] ?? 'load'];
 if (!scenario) throw new Error(`Choose a scenario: ${Object.keys(scenarios).join(', ')}.`);
 const { only, sizes } = { ...scenario, ...values };
 
-await buildContestants();
+if (!values.prebuilt) await buildContestants();
 if (!output('taskset', ['--all-tasks', '--cpu-list', '--pid', '1', String(process.pid)])) {
   throw new Error('The load generator needs `taskset` and a second core.');
 }
 
 const print = (cells: unknown[]): void => console.log(`| ${cells.join(' | ')} |`);
 let headed = false;
-for (const size of sizes.split(',').map(Number)) {
+for (const asked of sizes.split(',').map(Number)) {
   for (const contestant of contestants.filter(({ name }) => name.match(only))) {
+    const size = Math.min(asked, contestant.mostJobs ?? asked);
     const running = await launch(contestant, scenario.retentionMs);
     const row = { '': contestant.name, [scenario.unit]: size, ...(await scenario.measure(running, size)) };
     await running.stop();

@@ -75,13 +75,13 @@ export async function idle(running: Running, jobs: number): Promise<Row> {
   return row;
 }
 
-/** 100 two-second jobs at a time, for `minutes`. Memory and disk are noted every minute. */
+/** 20 one-second jobs at a time, for `minutes`. Memory and disk are noted every minute. */
 export async function soak(running: Running, minutes: number): Promise<Row> {
   const [used, disk]: [number[], number[]] = [[], []];
   let jobs = 0;
-  const working = inLanes(100, 100, async (lane) => {
-    for (await sleep(lane * GAP_MS); used.length < minutes; jobs++) {
-      await readAll(await startJob(running.url, { begin: now(), gapMs: GAP_MS, count: 100 }), 100);
+  const working = inLanes(20, 20, async (lane) => {
+    for (await sleep(lane * 50); used.length < minutes; jobs++) {
+      await readAll(await startJob(running.url, { begin: now(), gapMs: GAP_MS, count: 50 }), 50);
     }
   });
   while (used.length < minutes) {

@@ -72,16 +72,17 @@ function toStream(frames: EventPull, request: Request): ReadableStream<Uint8Arra
   };
   request.signal.addEventListener('abort', free);
   if (request.signal.aborted) free();
-  return new ReadableStream(
-    {
-      async pull(controller) {
-        const bytes: Uint8Array | undefined = open ? await frames.next() : undefined;
-        if (bytes) return controller.enqueue(bytes);
-        free();
-        controller.close();
-      },
-      cancel: free,
+  return new ReadableStream({
+    // One pull lasts for as long as the consumer keeps up.
+    async pull(controller) {
+      const write = (bytes: Uint8Array): boolean => {
+        controller.enqueue(bytes);
+        return Boolean(controller.desiredSize);
+      };
+      if (open && (await frames.pipe(write))) return;
+      free();
+      controller.close();
     },
-    { highWaterMark: 0 },
-  );
+    cancel: free,
+  });
 }

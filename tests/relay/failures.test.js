@@ -188,6 +188,21 @@ describe('both relays on one Redis, behind nginx', {
       await Promise.all([call.closed, assertRefused(fetch(`${job}/stream`), 404, 'not_found')]);
   });
 
+  test('leave no gap in a log when Redis comes back with an older snapshot', async (t) => {
+    const { store, jobs, streams } = await pair(t, [], { limits: { leaseMs: 4000 } });
+    store.command('SAVE');
+    for (const { call } of jobs) for (const text of ['forgotten', 'too']) call.send(text);
+    for (const stream of streams) await stream.take(3);
+    await store.restart();
+    for (const { call } of jobs) call.send('after');
+    for (const stream of streams) assert.deepEqual(gist(await stream.read()), ['before', 'forgotten', 'too']);
+    for (const { call, job } of jobs) {
+      await call.closed;
+      await assertRefused(fetch(`${job}/stream?from=3`), 416, 'log_lost');
+      assert.deepEqual(gist(await replay(job)), ['before', 'producer_lost']);
+    }
+  });
+
   test("end a dead instance's job within 15 s by default, and no other", async (t) => {
     const { relays, jobs } = await pair(t, []);
     await relays[0].kill();

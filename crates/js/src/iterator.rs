@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use futures::channel::oneshot;
+use futures::channel::{mpsc, oneshot};
 use futures::future::{self, FutureExt, Shared, TryFutureExt};
 use futures::lock::Mutex;
 use futures::stream::{self, LocalBoxStream, Stream, StreamExt};
@@ -10,7 +10,7 @@ use js_sys::{Function, Promise, Reflect, Symbol};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::{JsFuture, future_to_promise, spawn_local};
 
-use crate::{AbortOnDrop, get};
+use crate::AbortOnDrop;
 
 /// A Rust stream that JavaScript pulls from. `free()` drops the stream and ends pending pulls.
 #[wasm_bindgen]
@@ -33,25 +33,41 @@ impl EventPull {
 impl EventPull {
     /// The next event, or `undefined` after the last.
     pub fn next(&self) -> Promise {
+        self.pull(|_| Ok(false))
+    }
+
+    /// Hands events to `write` for as long as it returns true, with no promise for each.
+    /// Resolves to the last one written, or to `undefined` at the end.
+    pub fn pipe(&self, write: Function) -> Promise {
+        self.pull(move |event| Ok(write.call1(&JsValue::NULL, event)?.is_truthy()))
+    }
+
+    fn pull(&self, go_on: impl Fn(&JsValue) -> Result<bool, JsValue> + 'static) -> Promise {
         let (events, freed) = (Rc::clone(&self.events), self.freed.clone());
-        let pull = async move { events.lock().await.next().await }.boxed_local();
-        future_to_promise(async {
-            Ok(match future::select(freed, pull).await {
-                future::Either::Right((Some(event), _)) => event,
-                _ => JsValue::UNDEFINED,
-            })
-        })
+        let pull = async move {
+            let mut events = events.lock().await;
+            while let Some(event) = events.next().await {
+                if !go_on(&event)? {
+                    return Ok(event);
+                }
+            }
+            Ok(JsValue::UNDEFINED)
+        };
+        future_to_promise(future::select(freed, pull.boxed_local()).map(|first| match first {
+            future::Either::Left(_) => Ok(JsValue::UNDEFINED),
+            future::Either::Right((last, _)) => last,
+        }))
     }
 }
 
 /// Reads a JavaScript async iterable as `for await` would: dropping the stream is a `break`.
 /// What the iterable throws is the stream's last item.
 pub fn iterate(iterable: &JsValue) -> impl Stream<Item = Result<JsValue, JsValue>> + use<> {
-    let opened = call_method(iterable, &Symbol::async_iterator()).map(OpenIterator);
+    let opened = call_method(iterable, &Symbol::async_iterator()).map(OpenIterator::new);
     stream::try_unfold(opened, |opened| async {
-        let iterator = opened?;
-        let step = settle(call_method(&iterator.0, &"next".into())?).await?;
-        Ok(get(&step, "done").is_falsy().then(|| (get(&step, "value"), Ok(iterator))))
+        let mut iterator = opened?;
+        let step: Step = iterator.step().await?.unchecked_into();
+        Ok(if step.done()?.is_falsy() { Some((step.value()?, Ok(iterator))) } else { None })
     })
 }
 
@@ -70,19 +86,58 @@ pub fn iterate_call(
     opened.try_flatten_stream()
 }
 
-struct OpenIterator(JsValue);
+#[wasm_bindgen]
+extern "C" {
+    type AsyncIterator;
+    #[wasm_bindgen(method, catch)]
+    fn next(this: &AsyncIterator) -> Result<JsValue, JsValue>;
 
-impl Drop for OpenIterator {
-    fn drop(&mut self) {
-        if let Ok(closing) = call_method(&self.0, &"return".into()) {
-            // Nobody is left to hear of a failed clean-up, and unhandled it would end Node.
-            spawn_local(settle(closing).map(drop));
-        }
+    type Thenable;
+    #[wasm_bindgen(method)]
+    fn then(this: &Thenable, fulfilled: &JsValue, rejected: &JsValue);
+
+    type Step;
+    #[wasm_bindgen(method, getter, catch)]
+    fn done(this: &Step) -> Result<JsValue, JsValue>;
+    #[wasm_bindgen(method, getter, catch)]
+    fn value(this: &Step) -> Result<JsValue, JsValue>;
+}
+
+/// One pair of callbacks serves all its steps: a `JsFuture` each would cost more than the step.
+struct OpenIterator {
+    iterator: AsyncIterator,
+    fulfilled: JsValue,
+    rejected: JsValue,
+    settled: mpsc::Receiver<Result<JsValue, JsValue>>,
+}
+
+impl OpenIterator {
+    fn new(iterator: JsValue) -> Self {
+        let (sender, settled) = mpsc::channel(0);
+        let callback = |wrap: fn(JsValue) -> Result<JsValue, JsValue>| {
+            let mut sender = sender.clone();
+            // The garbage collector owns it, since a step may settle after the iterator is dropped.
+            Closure::<dyn FnMut(JsValue)>::new(move |value| drop(sender.try_send(wrap(value))))
+                .into_js_value()
+        };
+        let iterator = iterator.unchecked_into();
+        Self { iterator, fulfilled: callback(Ok), rejected: callback(Err), settled }
+    }
+
+    async fn step(&mut self) -> Result<JsValue, JsValue> {
+        let pending: Thenable = Promise::resolve(&self.iterator.next()?).unchecked_into();
+        pending.then(&self.fulfilled, &self.rejected);
+        self.settled.next().await.unwrap_or(Err(JsValue::UNDEFINED))
     }
 }
 
-fn settle(value: JsValue) -> JsFuture {
-    Promise::resolve(&value).into()
+impl Drop for OpenIterator {
+    fn drop(&mut self) {
+        if let Ok(closing) = call_method(&self.iterator, &"return".into()) {
+            // Nobody is left to hear of a failed clean-up, and unhandled it would end Node.
+            spawn_local(JsFuture::from(Promise::resolve(&closing)).map(drop));
+        }
+    }
 }
 
 fn call_method(object: &JsValue, name: &JsValue) -> Result<JsValue, JsValue> {

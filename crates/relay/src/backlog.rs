@@ -21,6 +21,10 @@ impl<T> Backlog<T> {
         }
     }
 
+    pub fn has_worker(&self) -> bool {
+        self.0.lock().is_some()
+    }
+
     /// Everything added since the last call. On `None` the worker must end.
     pub fn take(&self) -> Option<Vec<T>> {
         let mut items = self.0.lock();

@@ -24,6 +24,11 @@ pub struct Commits {
 }
 
 impl Commits {
+    /// Whether any event is still on its way to the store or to its readers.
+    pub fn busy(&self) -> bool {
+        self.due.has_worker()
+    }
+
     /// Whether the last write failed, and is being tried again.
     pub fn failing(&self) -> bool {
         self.failing.load(Ordering::Acquire)

@@ -85,7 +85,7 @@ impl Relay {
         let relay = &self.0;
         relay.draining.store(true, Ordering::SeqCst);
         let until_idle = async |ending: Option<ModelEvent>| {
-            while relay.slots.taken() > 0 {
+            while relay.slots.taken() > 0 || relay.commits.busy() {
                 if let Some(ending) = &ending {
                     relay.running().iter().for_each(|job| job.end(relay, ending));
                 }

@@ -143,6 +143,7 @@ async fn create(
     let (provider, model) = (request.provider.clone(), request.model.clone());
     let job = NewJob { id, provider, model, owner, claim };
     match relay.observe(store.create(job, limits.lease_ms.0).await) {
+        Ok(None) if relay.has_stopped() => Err(Refusal::shutting_down()),
         Ok(None) => {
             Job::launch(&relay, feed, slot, request);
             Ok(id)

@@ -1,24 +1,20 @@
-//! The config file. Each value is checked as it is read, so that an error can name its line.
+//! The config file's tables.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::num::NonZeroU32;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use http::{HeaderValue, Uri};
 use inbrowser_contract::DEFAULT_MAX_ATTEMPTS;
 use inbrowser_providers::Kind;
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use toml::Spanned;
 use tracing::level_filters::LevelFilter;
 
+use super::values::{FromEnv, HttpUrl, Origin, StoreUrl, jwt_secret, level, store_from_env};
 use super::{Error, Jwt};
 use crate::store::MemoryStore;
 use crate::{Key, Limits, Provider};
-
-/// RFC 7518 asks for a key as long as the hash.
-const MIN_JWT_SECRET_BYTES: usize = 32;
 
 /// A config file, as docs/relay.md describes it. The default is that of an empty file.
 #[derive(Deserialize)]
@@ -77,80 +73,6 @@ impl Config {
             table.get_ref().check().map_err(|message| fault(table.span().start, message))?;
         }
         Ok(config)
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(try_from = "String")]
-pub enum StoreUrl {
-    Memory,
-    Sqlite(PathBuf),
-    Redis(String),
-}
-
-impl TryFrom<String> for StoreUrl {
-    type Error = &'static str;
-
-    fn try_from(url: String) -> Result<Self, Self::Error> {
-        match url.split_once(':') {
-            None if url == "memory" => Ok(Self::Memory),
-            Some(("sqlite", path)) if !matches!(path, "" | ":memory:") => {
-                Ok(Self::Sqlite(path.into()))
-            }
-            Some(("redis" | "rediss" | "redis+cluster" | "rediss+cluster", _)) => {
-                Ok(Self::Redis(url))
-            }
-            _ => Err(r#"expected "sqlite:FILE", "redis://HOST:PORT" or "memory""#),
-        }
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(try_from = "String")]
-pub struct Origin(pub HeaderValue);
-
-impl TryFrom<String> for Origin {
-    type Error = &'static str;
-
-    fn try_from(origin: String) -> Result<Self, Self::Error> {
-        let origin = origin.trim_end_matches('/').to_ascii_lowercase();
-        let host = origin.split_once("://").map(|(_, host)| host);
-        let plain = host.is_some_and(|host| !host.contains(['/', '*']));
-        let value = HeaderValue::try_from(origin).ok().filter(|_| plain);
-        value.map(Self).ok_or(r#"expected an origin, such as "https://app.example.com""#)
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(try_from = "String")]
-struct HttpUrl(String);
-
-impl TryFrom<String> for HttpUrl {
-    type Error = &'static str;
-
-    fn try_from(url: String) -> Result<Self, Self::Error> {
-        let valid =
-            url.parse::<Uri>().is_ok_and(|url| matches!(url.scheme_str(), Some("http" | "https")));
-        valid.then_some(Self(url)).ok_or("expected a URL that starts with http:// or https://")
-    }
-}
-
-/// The value of the environment variable that the file names.
-#[derive(Deserialize)]
-#[serde(try_from = "String")]
-struct FromEnv(String);
-
-impl TryFrom<String> for FromEnv {
-    type Error = String;
-
-    fn try_from(name: String) -> Result<Self, Self::Error> {
-        let value = std::env::var(&name).ok().filter(|value| !value.trim().is_empty());
-        // What does not look like a name may be the secret itself, and is not repeated.
-        let named = name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
-        value.map(|value| Self(value.trim().into())).ok_or_else(|| match named {
-            true => format!("the environment variable {name} is not set"),
-            false => "expected the name of an environment variable that is set".into(),
-        })
     }
 }
 
@@ -222,18 +144,4 @@ impl From<AuthTable> for Jwt {
     fn from(AuthTable { jwt_secret_env, issuer, audience }: AuthTable) -> Self {
         Self { secret: jwt_secret_env, issuer, audience }
     }
-}
-
-fn jwt_secret<'de, D: Deserializer<'de>>(value: D) -> Result<String, D::Error> {
-    let FromEnv(secret) = FromEnv::deserialize(value)?;
-    let short = "the JWT secret is under 32 bytes. Make one with `openssl rand -hex 32`";
-    (secret.len() >= MIN_JWT_SECRET_BYTES).then_some(secret).ok_or_else(|| D::Error::custom(short))
-}
-
-fn store_from_env<'de, D: Deserializer<'de>>(value: D) -> Result<Option<StoreUrl>, D::Error> {
-    FromEnv::deserialize(value)?.0.try_into().map(Some).map_err(D::Error::custom)
-}
-
-fn level<'de, D: Deserializer<'de>>(value: D) -> Result<LevelFilter, D::Error> {
-    String::deserialize(value)?.parse().map_err(D::Error::custom)
 }

@@ -4,6 +4,7 @@ mod config;
 mod jwt;
 mod router;
 mod serve;
+mod values;
 
 pub use config::Config;
 use inbrowser_providers::{Kind, OLLAMA_URL};

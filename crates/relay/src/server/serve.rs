@@ -20,7 +20,7 @@ use inbrowser_providers::Kind;
 use tokio::net::{TcpListener, TcpSocket};
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
-use super::config::{Origin, StoreUrl};
+use super::values::{Origin, StoreUrl};
 use super::{Config, Jwt, router};
 use crate::store::{self, MemoryStore, RedisStore, SqliteStore, Store};
 use crate::{Options, Provider, Relay};

@@ -3,8 +3,6 @@
 mod memory;
 mod redis;
 #[cfg(not(target_family = "wasm"))]
-mod redis_client;
-#[cfg(not(target_family = "wasm"))]
 mod sqlite;
 
 use std::sync::Arc;

@@ -198,10 +198,11 @@ async fn sqlite_deletes_every_row_of_expired_jobs_and_none_of_a_live_one() {
 
 #[test]
 fn sqlite_refuses_a_newer_file_and_another_programs() {
-    for setup in ["PRAGMA user_version = 2", "CREATE TABLE orders (id)"] {
+    let newer = "PRAGMA application_id = 0x696e6272; PRAGMA user_version = 2";
+    for (setup, message) in [(newer, "Upgrade"), ("CREATE TABLE orders (id)", "another program")] {
         let file = NamedTempFile::new().unwrap();
         rusqlite::Connection::open(&file).unwrap().execute_batch(setup).unwrap();
-        assert!(SqliteStore::open(&file).err().unwrap().to_string().contains("schema version"));
+        assert!(SqliteStore::open(&file).err().unwrap().to_string().contains(message));
     }
 }
 

@@ -1,16 +1,11 @@
 //! The native connection of the Redis store.
 
-use std::time::Duration;
-
 use async_trait::async_trait;
 use redis::aio::{ConnectionLike, ConnectionManager, ConnectionManagerConfig};
 use redis::cluster::ClusterClient;
 use redis::{Client, RedisError, Script};
 
-use super::{Error, REDIS_SCRIPT, RedisScript, RedisStore, Result};
-
-/// A connection that is silent for this long is replaced.
-const TIMEOUT: Duration = Duration::from_secs(3);
+use super::{Error, REDIS_SCRIPT, RedisScript, RedisStore, Result, TIMEOUT};
 
 struct Connection<C> {
     connection: C,

@@ -47,4 +47,5 @@ CREATE TRIGGER drop_marks AFTER DELETE ON jobs BEGIN
   DELETE FROM marks WHERE job = old.id;
 END;
 
+PRAGMA application_id = 0x696e6272;
 PRAGMA user_version = 1;

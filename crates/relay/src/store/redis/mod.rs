@@ -1,5 +1,8 @@
-//! Jobs on Redis Streams. `redis.lua` holds the operations and the layout of the keys; this file
+//! Jobs on Redis Streams. `store.lua` holds the operations and the layout of the keys; this file
 //! spreads lists over the shards, and a [`RedisScript`] carries the calls.
+
+#[cfg(not(target_family = "wasm"))]
+mod connection;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +15,7 @@ use crate::timer::within;
 use crate::{Id, Lines};
 
 /// The one Lua script that the store runs.
-pub const REDIS_SCRIPT: &str = include_str!("redis.lua");
+pub const REDIS_SCRIPT: &str = include_str!("store.lua");
 
 /// Clients may queue commands for as long as Redis is away, so the store keeps its own time.
 const TIMEOUT: Duration = Duration::from_secs(3);
