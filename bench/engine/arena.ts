@@ -1,0 +1,107 @@
+// One Chromium, its site and its pages.
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { basename, join } from 'node:path';
+import { type BrowserContext, chromium, type Page } from 'playwright-core';
+import { chromiumPath } from '../../scripts/browser.ts';
+import { toGguf } from '../../scripts/gguf.ts';
+import { fetchModel } from '../../scripts/models.ts';
+import { nameOf, setupOf } from './contestants.ts';
+import { type Contestant, ggufUrl, type Job } from './page/runner.ts';
+import type { Stopwatch, Timed } from './page/stopwatch.ts';
+import { toOnnx } from './prepare.ts';
+import { buildSite, type Site, serveSite } from './site.ts';
+
+declare const stopwatch: Stopwatch;
+
+/** A page with one contestant loaded. */
+export interface Session {
+  answer(job: Job): Promise<Timed>;
+  countTokens(messages: Job['messages']): Promise<number | undefined>;
+  close(): Promise<void>;
+}
+
+export class Arena {
+  /** The files and folders that the sites serve beside their code, by URL path. */
+  readonly data = new Map<string, string>();
+  readonly #folder = mkdtempSync(join(tmpdir(), 'inbrowser-bench-'));
+  readonly #sites: Site[] = [];
+  readonly #sessions = new Map<string, Session>();
+  #browser?: BrowserContext;
+
+  /** `weights` is a folder of peers' weights. Without it, they are converted from the hub's. */
+  constructor(readonly weights?: string) {}
+
+  /** Starts the browser, and returns its version. */
+  async start(): Promise<string> {
+    await buildSite(join(this.#folder, 'site'));
+    await this.newSite();
+    // A profile on disk, since a private one would keep the model caches in memory.
+    this.#browser = await chromium.launchPersistentContext(join(this.#folder, 'profile'), {
+      executablePath: chromiumPath(),
+    });
+    return this.#browser.browser()?.version() ?? '';
+  }
+
+  async newSite(): Promise<Site> {
+    const site = await serveSite(join(this.#folder, 'site'), this.data);
+    this.#sites.push(site);
+    return site;
+  }
+
+  async newPage(site = this.#sites[0]): Promise<Page> {
+    if (!this.#browser || !site) throw new Error('The arena has not started.');
+    const page = await this.#browser.newPage();
+    await page.goto(site.origin);
+    return page;
+  }
+
+  /** Serves the weights that `who` needs, fetching and converting them if need be. */
+  async provide(who: Contestant): Promise<void> {
+    const setup = setupOf(who);
+    const { model } = setup.preset;
+    const given = this.weights && join(this.weights, basename(model.modelId));
+    this.data.set(`/models/${model.modelId}/`, await fetchModel(model));
+    if (who.engine === 'Transformers.js') {
+      this.data.set(`/onnx/${model.modelId}/`, given ?? (await toOnnx(model)));
+    } else if (who.engine !== 'inbrowser') {
+      const type = `${who.dtype}_0` as const;
+      this.data.set(ggufUrl(setup), given ? `${given}-${type}.gguf` : await toGguf(model, type));
+    }
+  }
+
+  /** Loads `who` in a new page. */
+  async open(who: Contestant, site?: Site): Promise<Session> {
+    await this.provide(who);
+    const page = await this.newPage(site);
+    await page.evaluate((setup) => stopwatch.open(setup), setupOf(who));
+    return {
+      answer: (job) => page.evaluate((job) => stopwatch.answer(job), job),
+      countTokens: (messages) => page.evaluate((messages) => stopwatch.countTokens(messages), messages),
+      close: () => page.close(),
+    };
+  }
+
+  /** The page of `who`, which stays open between rounds. A new one first runs `warmUp`. */
+  async session(who: Contestant, warmUp?: Job): Promise<Session> {
+    let session = this.#sessions.get(nameOf(who));
+    if (!session) {
+      session = await this.open(who);
+      this.#sessions.set(nameOf(who), session);
+      if (warmUp) await session.answer(warmUp);
+    }
+    return session;
+  }
+
+  /** Closes the page of `who`. */
+  async dismiss(who: Contestant): Promise<void> {
+    await this.#sessions.get(nameOf(who))?.close();
+    this.#sessions.delete(nameOf(who));
+  }
+
+  async close(): Promise<void> {
+    await this.#browser?.close();
+    for (const site of this.#sites) site.close();
+    rmSync(this.#folder, { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,47 @@
+// What every contestant looks like from the page.
+import type { Dtype, EngineMessage, GenerateOpts, ModelPreset } from '../../../pkg/src/local.ts';
+
+export type EngineName = 'inbrowser' | 'stock candle' | 'Transformers.js' | 'wllama';
+
+/** One engine with one model. */
+export interface Contestant {
+  engine: EngineName;
+  size: '135M' | '360M' | '1.7B';
+  dtype: Dtype;
+  threads: number;
+  /** Relaxed SIMD is refused, as in Safari. */
+  plain?: boolean;
+}
+
+/** A contestant, and its model as our engine names it. */
+export interface Setup extends Contestant {
+  preset: ModelPreset;
+}
+
+/** One answer. It is greedy, and only our engine reads `opts`. */
+export interface Job {
+  messages: EngineMessage[];
+  tokens: number;
+  opts?: GenerateOpts;
+}
+
+/** What an engine says that it did. */
+export interface Counts {
+  promptTokens: number;
+  cachedTokens: number;
+  outputTokens: number;
+  text: string;
+}
+
+/** A loaded engine. */
+export interface Runner {
+  /** Calls `onToken` whenever output arrives. */
+  answer(job: Job, onToken: () => void): Promise<Counts>;
+  countTokens?(messages: EngineMessage[]): Promise<number>;
+}
+
+/** What each contestant's module exports as `open`. */
+export type Open = (setup: Setup) => Promise<Runner>;
+
+/** Where the site serves a model's GGUF file. */
+export const ggufUrl = ({ preset, dtype }: Setup): string => `/gguf/${preset.model.modelId}/${dtype}_0.gguf`;

@@ -1,0 +1,136 @@
+// A run's figures as the tables of docs/performance.md.
+import { field, ours, peer, type Size, THREADS, variants } from './contestants.ts';
+import { cellLabel, figure, spread, table, variantLabel, verdict } from './markdown.ts';
+import type { Contestant } from './page/runner.ts';
+import { judged } from './quality.ts';
+import { median, type Samples } from './samples.ts';
+import { LONGEST } from './speed.ts';
+import { starters } from './start.ts';
+import { CELLS, judge, mainTargets, plainTargets, stockTargets, type Target } from './targets.ts';
+import { CONSTRAINED, DRAFTING } from './tasks.ts';
+
+const fullLabel = (who: Contestant): string => `${who.engine}, ${variantLabel(who)}`;
+
+function targets(samples: Samples, all: readonly Target[]): string {
+  const rows = all.map((target) => {
+    const result = judge(samples, target);
+    if (!result) return [];
+    const { rate, rival, rivalRate, bounded, met } = result;
+    return [
+      variantLabel(target.who),
+      cellLabel(target.cell),
+      figure(rate),
+      `${bounded ? 'under ' : ''}${figure(rivalRate)}, ${rival.engine}`,
+      `${bounded ? 'over ' : ''}**${(rate / rivalRate).toFixed(2)}x**`,
+      target.ratio ? verdict(`${target.ratio}x`, met) : 'none',
+    ];
+  });
+  return table(['', 'Tokens', 'inbrowser', 'Against', 'Ratio', 'Target'], rows);
+}
+
+function rates(
+  samples: Samples,
+  all: Contestant[],
+  label: (who: Contestant) => string,
+  cells = CELLS,
+): string {
+  const rows = all.map((who) => [label(who), ...cells.map((cell) => spread(samples.of(who, cell)))]);
+  return table(['', ...cells.map(cellLabel)], rows);
+}
+
+function ceiling(samples: Samples, size: Size): string {
+  const rows = variants(size).map((who) => {
+    const readings = samples.of('memory', `${who.threads}t`);
+    const megabytes = samples.median({ ...who, threads: 1 }, 'weights');
+    const [bandwidth, rate] = [median(readings), samples.median(who, 'decode 40')];
+    if (!bandwidth || !megabytes) return [];
+    const most = (1000 * bandwidth) / megabytes;
+    const share = rate ? `${((100 * rate) / most).toFixed(0)}%` : '';
+    return [variantLabel(who), spread(readings), figure(megabytes), figure(most), share];
+  });
+  return table(['', 'Memory, GB/s', 'Weights, MB', 'Most tokens/s', 'Reached'], rows);
+}
+
+/** Speed with a feature over speed without it: the median, and the range. */
+function features(samples: Samples, size: Size): string {
+  const row = (
+    name: string,
+    target: string,
+    met: (ratios: number[], who: Contestant) => boolean,
+  ): string[] => {
+    const cells = variants(size).map((who) => {
+      const ratios = samples.of(who, name);
+      const [middle, low, high] = [median(ratios), Math.min(...ratios), Math.max(...ratios)];
+      return middle
+        ? verdict(`${middle.toFixed(2)}x (${low.toFixed(2)}–${high.toFixed(2)})`, met(ratios, who))
+        : '';
+    });
+    return cells.some(Boolean) ? [name.replace(/^./, (first) => first.toUpperCase()), ...cells, target] : [];
+  };
+  const rows = [
+    ...Object.keys(DRAFTING).map((kind) =>
+      kind === 'free writing'
+        ? row(`drafting, ${kind}`, '1x, within the range', (ratios) => Math.max(...ratios) >= 1)
+        : row(
+            `drafting, ${kind}`,
+            '1.5x for q8',
+            (ratios, { dtype }) => dtype === 'q4' || Number(median(ratios)) >= 1.5,
+          ),
+    ),
+    ...Object.keys(CONSTRAINED).map((kind) =>
+      row(`constrained, ${kind}`, '0.85x', (ratios) => Number(median(ratios)) >= 0.85),
+    ),
+    row('sampled', 'none', () => true),
+  ];
+  return table(['', ...variants(size).map(variantLabel), 'Target'], rows);
+}
+
+function start(samples: Samples, size: Size): string {
+  const [us, them] = starters(size);
+  const row = (label: string, what: string, target?: (ours: number, theirs: number) => string): string[] => {
+    const [mine, theirs] = [samples.median(us, what), samples.median(them, what)];
+    const judgement = mine && theirs && target ? target(mine, theirs) : '';
+    return [label, spread(samples.of(us, what)), spread(samples.of(them, what)), judgement];
+  };
+  return table(
+    ['', us.engine, them.engine, 'Target'],
+    [
+      row('First visit: model ready, s', 'cold ready'),
+      row('First visit: first token, s', 'cold first token'),
+      row('Cached: model ready, s', 'cached ready'),
+      row('Cached: first token, s', 'cached first token', (a, b) => verdict("half of wllama's", a <= b / 2)),
+      row('Code on a first visit, gzipped, MB', 'code', (megabytes) => verdict('1.2', megabytes <= 1.2)),
+      row('The same, once `responseFormat` is used', 'code with a schema'),
+    ],
+  );
+}
+
+function quality(samples: Samples, size: Size): string {
+  const rows = judged(size).map((who) => {
+    const [kl, stock] = [samples.median(who, 'KL'), samples.median(peer('stock candle', who), 'KL')];
+    if (!kl) return [];
+    const most = who.dtype === 'q8' ? 0.006 : stock && 0.7 * stock;
+    const target =
+      who.engine === 'inbrowser' && most ? verdict(`at most ${most.toPrecision(2)}`, kl <= most) : '';
+    const label = `${who.engine}, ${who.dtype}${who.plain ? ', plain SIMD' : ''}`;
+    return [label, figure(kl), `${spread(samples.of(who, 'top-1'))}%`, target];
+  });
+  return table(['', 'Mean KL', 'Same top token', 'Target'], rows);
+}
+
+/** The tables by name. Those with nothing measured are empty. */
+export function report(samples: Samples, size: Size): Record<string, string> {
+  const everyone = field(size).sort((a, b) => b.dtype.localeCompare(a.dtype) || a.threads - b.threads);
+  const others = [...variants('135M'), ...THREADS.map((threads) => ours('1.7B', 'q4', threads))];
+  const otherCells = ['decode 40', 'decode 512', `decode ${LONGEST}`, 'prefill 512', `prefill ${LONGEST}`];
+  return {
+    targets: targets(samples, [...mainTargets(size), ...plainTargets(size)]),
+    stock: targets(samples, stockTargets(size)),
+    everyone: rates(samples, everyone, fullLabel),
+    ceiling: ceiling(samples, size),
+    features: features(samples, size),
+    sizes: rates(samples, others, (who) => `${who.size}, ${variantLabel(who)}`, otherCells),
+    start: start(samples, size),
+    quality: quality(samples, size),
+  };
+}
