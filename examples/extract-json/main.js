@@ -11,9 +11,10 @@ const engine = createWorkerEngine({
   },
 });
 
+const field = { type: 'string', maxLength: 80 };
 const jsonSchema = {
   type: 'object',
-  properties: { name: { type: 'string' }, company: { type: 'string' }, email: { type: 'string' } },
+  properties: { name: field, company: field, email: field },
   required: ['name', 'company', 'email'],
   additionalProperties: false,
 };

@@ -38,7 +38,7 @@ export function currentEngine(): Engine {
   engine = createWorkerEngine({ ...currentModel().preset, weightsBaseUrl: '/models', onLoadProgress });
   engine.on('state', (state) => {
     showState();
-    if (state === 'ready' || state === 'error') void readCache();
+    if (state !== 'loading') void readCache();
   });
   return engine;
 }
@@ -104,7 +104,7 @@ function showState(): void {
   line.dataset.state = state;
   [status.textContent, button.textContent, percent.textContent] = [text, action, ''];
   button.hidden = action === '';
-  bar.hidden = state !== 'loading';
+  bar.hidden = state !== 'loading' || cached?.complete === true;
   bar.value = 0;
 }
 
