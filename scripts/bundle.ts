@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { copyFileSync, readdirSync, readFileSync, renameSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { type BuildOptions, build } from 'esbuild';
 import { root } from './shell.ts';
@@ -50,6 +50,16 @@ export async function bundle(): Promise<void> {
   };
   await build({ ...worker, platform: 'browser' });
   await build({ ...worker, platform: 'node', outExtension: { '.js': '.mjs' } });
-  await build({ ...shared, entryPoints: ['pkg/wasm/*.wasm'], loader: { '.wasm': 'copy' }, outdir: ASSETS });
   await build({ ...shared, platform: 'node', entryPoints: { cli: 'pkg/src/cli.ts' } });
+  copyWasm();
+}
+
+/** Each file is replaced whole, so that a running demo or test never reads half of one. */
+function copyWasm(): void {
+  const built = join(root, 'pkg', 'wasm');
+  for (const name of readdirSync(built).filter((name) => name.endsWith('.wasm'))) {
+    const copy = join(built, `${name}.${process.pid}`);
+    copyFileSync(join(built, name), copy);
+    renameSync(copy, join(root, ASSETS, name));
+  }
 }

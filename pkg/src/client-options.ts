@@ -1,5 +1,8 @@
 import type { ReconnectInfo } from '../wasm/client.js';
 
+// Node's types have `RequestInit`, but no global names for its parts.
+type GivenHeaders = NonNullable<RequestInit['headers']>;
+
 /** Where the relay is, and how hard to try. */
 export interface ResumableClientOptions {
   /** Where jobs are posted, such as `/api/inference/job`. */
@@ -9,9 +12,9 @@ export interface ResumableClientOptions {
   /** Where a job is deleted. Default: `<startUrl>/<jobId>`. */
   cancelUrl?(jobId: string): string;
   /** Extra headers. A function is asked before every request. */
-  headers?: HeadersInit | (() => HeadersInit | Promise<HeadersInit>);
+  headers?: GivenHeaders | (() => GivenHeaders | Promise<GivenHeaders>);
   /** As in `fetch`. */
-  credentials?: RequestCredentials;
+  credentials?: RequestInit['credentials'];
   /** The budget for starting or cancelling a job, retries included. Default: 10000. */
   startTimeoutMs?: number;
   /** Failed reconnects in a row before giving up. Time offline does not count. Default: 300. */

@@ -59,6 +59,11 @@ async function vite(t, version) {
       await checkFolder(t, join(project, 'dist'), base);
     });
   }
+  await t.test("build with the app's own worker", async (t) => {
+    cpSync(join(root, app('own-worker')), project, { recursive: true });
+    await exec(project, bin(project, 'vite'), 'build');
+    await checkFolder(t, join(project, 'dist'));
+  });
 }
 
 async function next(t, bundler) {

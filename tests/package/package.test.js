@@ -129,13 +129,18 @@ describe('the manifest and the types', () => {
   const strict = ['--noEmit', '--strict', '--exactOptionalPropertyTypes', '--skipLibCheck', 'false'];
   const tsc = (...args) => exec(project, bin(root, 'tsc'), ...strict, '--target', 'es2022', ...args);
 
+  // `inbrowser/ai-sdk` needs its optional peer, which this project does not have.
+  const entries = subpaths.filter((subpath) => subpath !== './ai-sdk');
+  const imports = entries.map((subpath) => `import 'inbrowser${subpath.slice(1)}';`);
+  writeFileSync(join(project, 'entries.ts'), imports.join('\n'));
+
   test("pass a page's strict tsc", async () => {
     await tsc('--module', 'preserve', '--lib', 'es2022,dom', 'page.ts');
   });
 
   test("pass a server's strict tsc", async () => {
     const nodeTypes = ['--typeRoots', join(root, 'node_modules/@types'), '--types', 'node'];
-    await tsc('--module', 'nodenext', '--lib', 'es2022', ...nodeTypes, 'server.ts');
+    await tsc('--module', 'nodenext', '--lib', 'es2022', ...nodeTypes, 'server.ts', 'entries.ts');
   });
 
   test('pass with their generated part checked too, given every lib', async () => {

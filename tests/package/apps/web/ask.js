@@ -12,9 +12,9 @@ async function textOf(events) {
 }
 
 /** Asks on this device and through a relay, and reports as JSON. `origins` is `<models>[,<relay>]`. */
-export async function ask(origins, options) {
+export async function ask(origins, options, create = createWorkerEngine) {
   const [models, relay = models] = origins.split(',');
-  const engine = createWorkerEngine({
+  const engine = create({
     ...smollm2_135m,
     weightsBaseUrl: `${models}/models`,
     cache: false,

@@ -1,0 +1,3 @@
+import { hostEngineInWorker } from 'inbrowser/local';
+
+hostEngineInWorker(self);
