@@ -62,7 +62,7 @@ mod tests {
         let context = [1, 2, 3, 7, 8, 9, 1, 2, 3];
         let mut drafter = Drafter::default();
         drafter.learn(3, 0);
-        assert_eq!(drafter.draft(&context, 8), []);
+        assert!(drafter.draft(&context, 8).is_empty());
         drafter.learn(3, 3);
         drafter.learn(3, 3);
         assert_eq!(drafter.draft(&context, 8), [7, 8, 9]);

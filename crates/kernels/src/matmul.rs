@@ -121,7 +121,6 @@ impl Product<'_> {
 
 /// Adds one block's share to `sums`. This is the one place where a product becomes a float.
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "the indices name registers")]
 fn accumulate<W: Weights, const TILES: usize, const TOKENS: usize>(
     weights: [&W; TILES],
     x: &[ActivationBlock; TOKENS],

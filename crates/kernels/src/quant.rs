@@ -102,6 +102,10 @@ impl Grid {
     fn near(middle: f32, step: f32) -> Self {
         let bits = (step / 4.0).to_bits().saturating_add(1 << 17).saturating_sub(SCALE_BIAS) >> 12;
         let scale_only = Self { header: bits.min(0xffff) as u16 & !BASE_MASK };
+        if scale_only.header == 0 {
+            // Too small to scale. With this base, a nibble of 8 is exactly 0.
+            return Self { header: 32 };
+        }
         let base = middle * 4.0 / scale_only.step() + (ZERO_CODE - 30) as f32;
         Self { header: scale_only.header | ((base + 0.5) as u16).min(BASE_MASK) }
     }

@@ -133,9 +133,11 @@ impl Architecture {
 
     /// How a tensor is held. `q4` keeps a byte a weight where rounding costs the most for its size.
     pub fn encoding(&self, Slot { part, layer }: Slot, dtype: Dtype) -> Encoding {
+        let edge = self.layers.div_ceil(8);
         let sensitive = match part {
-            Part::Embedding | Part::Output | Part::Key | Part::Value => true,
-            Part::Down => usize::from(layer) * 2 >= self.layers,
+            Part::Embedding | Part::Output | Part::Value => true,
+            // The first and last layers write the few huge activations that the rest depend on.
+            Part::Down => !(edge..self.layers - edge).contains(&layer.into()),
             _ if part.is_matrix() => false,
             _ => return Encoding::F32,
         };

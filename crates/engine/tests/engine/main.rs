@@ -1,0 +1,9 @@
+//! The importer and the engine together, on small random-weight models.
+
+#![expect(clippy::unwrap_used, reason = "in the tests' helpers, a panic is the report")]
+
+mod architectures;
+mod damage;
+mod files;
+mod fixture;
+mod turns;
