@@ -12,16 +12,13 @@ use serde::{Deserialize, Serialize};
 use wasm_bindgen::JsCast;
 use xxhash_rust::xxh64::xxh64;
 
-use super::download::{Download, Resume};
+use super::download::Resume;
 use super::source::folder_url;
 use crate::request::Options;
 use crate::runtime::{Runtime, Store};
 
 const VERSION: u32 = 1;
 const ENTRY: &str = "entry.json";
-
-/// What a closed tab can lose at most, about.
-const SHARD_BYTES: usize = 4 << 20;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -47,9 +44,10 @@ fn shard_name(offset: u64, length: u32) -> String {
     format!("{offset}+{length}.bin")
 }
 
+#[derive(Clone)]
 pub struct Cache {
-    pub store: Store,
-    pub folder: String,
+    store: Store,
+    folder: String,
     model: ModelRef,
     dtype: Dtype,
 }
@@ -86,6 +84,32 @@ impl Cache {
         self.store.lock(&self.folder, &held.signal()).await.ok().map(|()| held)
     }
 
+    /// Writes `shard`, the last of `shards`, and then the entry that lists them.
+    pub async fn append(
+        &self,
+        shard: Uint8Array,
+        shards: Vec<u32>,
+        footprint: Option<Footprint>,
+        resume: Option<Resume>,
+    ) -> Option<()> {
+        let entry = Entry {
+            version: VERSION,
+            model: self.model.clone(),
+            dtype: self.dtype,
+            footprint,
+            shards,
+            resume,
+        };
+        let name = shard_name(entry.bytes() - u64::from(shard.length()), shard.length());
+        self.store.write(&self.folder, &name, shard).await.ok()?;
+        self.store.write(&self.folder, ENTRY, send(&entry).as_bytes().into()).await.ok()
+    }
+
+    /// Removes the folder, if it is there.
+    pub async fn remove(&self) {
+        let _ = self.store.remove(&self.folder).await;
+    }
+
     /// The shards in order, read a few ahead. One that cannot be read whole is `None`.
     pub fn shards(&self, entry: &Entry) -> impl Stream<Item = Option<Uint8Array>> {
         let places = entry.shards.iter().scan(0, |end, &length| {
@@ -108,75 +132,4 @@ async fn read(store: &Store, folder: &str, name: &str) -> Option<Uint8Array> {
 pub async fn read_entry(store: &Store, folder: &str) -> Option<Entry> {
     let entry: Entry = serde_json::from_slice(&read(store, folder, ENTRY).await?.to_vec()).ok()?;
     (entry.version == VERSION).then_some(entry)
-}
-
-/// Writes a download to the cache. When a write fails it removes what it wrote and falls silent,
-/// since the model loads just as well without it.
-pub struct Writer<'a> {
-    pub cache: &'a Cache,
-    /// `None` once it has given up.
-    lock: Option<AbortOnDrop>,
-    shards: Vec<u32>,
-    unwritten: Vec<u8>,
-}
-
-impl<'a> Writer<'a> {
-    pub fn new(cache: &'a Cache, lock: AbortOnDrop) -> Self {
-        Self { cache, lock: Some(lock), shards: Vec::new(), unwritten: Vec::new() }
-    }
-
-    pub fn continue_from(&mut self, entry: Entry) {
-        self.shards = entry.shards;
-    }
-
-    /// Removes the model's folder, and starts over.
-    pub async fn discard(&mut self) {
-        (self.shards, self.unwritten) = Default::default();
-        if self.lock.is_some() {
-            let _ = self.cache.store.remove(&self.cache.folder).await;
-        }
-    }
-
-    /// Adds what `download` has just packed.
-    pub async fn append(&mut self, packed: &Uint8Array, download: &Download<'_>) {
-        if self.lock.is_some() {
-            self.unwritten.extend(packed.to_vec());
-        }
-        if self.unwritten.len() >= SHARD_BYTES {
-            self.checkpoint(download).await;
-        }
-    }
-
-    /// Saves the download so far.
-    pub async fn checkpoint(&mut self, download: &Download<'_>) {
-        if let Some(resume) = download.checkpoint().ok().filter(|_| !self.unwritten.is_empty()) {
-            self.save(download, Some(resume)).await;
-        }
-    }
-
-    /// Marks the model as whole.
-    pub async fn commit(&mut self, download: &Download<'_>) {
-        self.save(download, None).await;
-    }
-
-    async fn save(&mut self, download: &Download<'_>, resume: Option<Resume>) {
-        if self.lock.is_some() && self.write(download, resume).await.is_none() {
-            self.discard().await;
-            self.lock = None;
-        }
-    }
-
-    async fn write(&mut self, download: &Download<'_>, resume: Option<Resume>) -> Option<()> {
-        let Cache { store, folder, model, dtype } = self.cache;
-        let shard = Uint8Array::from(&self.unwritten[..]);
-        self.unwritten.clear();
-        let offset = self.shards.iter().copied().map(u64::from).sum();
-        self.shards.push(shard.length());
-        store.write(folder, &shard_name(offset, shard.length()), shard).await.ok()?;
-
-        let (model, shards, footprint) =
-            (model.clone(), self.shards.clone(), download.footprint().ok()?);
-        let entry = Entry { version: VERSION, model, dtype: *dtype, footprint, shards, resume };
-        store.write(folder, ENTRY, send(&entry).as_bytes().into()).await.ok()
-    }
 }

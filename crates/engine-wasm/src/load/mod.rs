@@ -5,6 +5,7 @@ mod download;
 mod inventory;
 mod pack;
 mod source;
+mod writer;
 
 use std::pin::pin;
 
@@ -15,8 +16,9 @@ use inbrowser_js::{AbortOnDrop, from_js, sleep};
 use js_sys::Uint8Array;
 use wasm_bindgen_futures::JsFuture;
 
-use self::cache::{Cache, Entry, Writer};
+use self::cache::{Cache, Entry};
 use self::download::{Download, Stop};
+use self::writer::Writer;
 use crate::engine::Emitter;
 use crate::modules::{Loader, Model, ModelInstance, Owned, failure, opened};
 use crate::request::Options;
@@ -174,7 +176,7 @@ impl Load<'_> {
                 (Err(Stop::Failed(failure)), Some(writer))
                     if failure.code == ErrorCode::DownloadFailed =>
                 {
-                    writer.checkpoint(download).await;
+                    writer.suspend(download).await;
                     return Err(failure.into());
                 }
                 (packed, _) => packed?,
