@@ -1,0 +1,2 @@
+import './flaws.js';
+import '/pkg/dist/inbrowser/worker.js';
