@@ -29,9 +29,11 @@ export function preparePeers(): void {
     },
     join(root, 'bench/stock/pkg'),
   );
+  // The lint cannot check these files, since it runs without the peers.
+  run('tsc', ['--project', 'bench/peers']);
 }
 
-/** The prefix of a Python with the ONNX exporter. conda-forge's torch is a tenth the size of PyPI's. */
+/** The prefix of a Python with the ONNX exporter. conda-forge's torch is far smaller than PyPI's. */
 function exporterPrefix(): string {
   const prefix = join(devCache, 'onnx-env');
   if (!existsSync(join(prefix, 'bin/transformers'))) {

@@ -88,12 +88,18 @@ function worthTiming(bench: Bench, who: Contestant, length: number, round: numbe
 export async function speed(bench: Bench): Promise<void> {
   const { arena, size, rounds, lengths, thorough, selected } = bench;
   const everyone = field(size).filter(selected);
-  for (let round = 0; round < rounds; round++) {
-    for (const length of lengths) {
-      for (const who of everyone.filter(({ plain }) => !plain || length <= QUICK)) {
-        if (thorough || worthTiming(bench, who, length, round)) await time(bench, who, length);
-      }
+  const [quick, long] = [lengths.filter((n) => n <= QUICK), lengths.filter((n) => n > QUICK)];
+  async function turn(who: Contestant, prompts: readonly number[], round: number): Promise<void> {
+    for (const length of prompts) {
+      if (thorough || worthTiming(bench, who, length, round)) await time(bench, who, length);
     }
+    // An idle peer holds a gigabyte.
+    if (!quick.some((length) => withinReach(bench, who, length))) await arena.dismiss(who);
+  }
+
+  for (let round = 0; round < rounds; round++) {
+    for (const who of everyone) await turn(who, quick, round);
+    for (const who of everyone.filter(({ plain }) => !plain)) await turn(who, long, round);
   }
   for (const who of everyone) await arena.dismiss(who);
 }
