@@ -21,7 +21,7 @@ export interface Bench {
 }
 
 /** Enough work for the browser to optimise the hot functions. */
-export const WARM_UP: Job = { messages: ask('Count to fifty.', 'Warm up.'), tokens: 4 };
+export const WARM_UP: Job = { messages: ask('Count to fifty.', 'Warm up.'), tokens: 16 };
 
 /** Takes the place of the last chat in our KV cache, all but the template's first tokens. */
 const EVICT: Job = { messages: ask('.', '.'), tokens: 1 };
