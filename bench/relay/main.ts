@@ -47,3 +47,5 @@ for (const asked of sizes.split(',').map(Number)) {
     print(Object.values(row));
   }
 }
+// The upstream's quiet jobs still hold timers.
+process.exit();

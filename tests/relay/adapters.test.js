@@ -15,9 +15,8 @@ import { appFolder } from './app.js';
 import { testResuming } from './resuming.js';
 import { assertRefused, cancel, follow, post, start } from './wire.js';
 
-let upstream;
-before(async () => (upstream = await startUpstream()));
-after(() => upstream.close());
+const upstream = await startUpstream();
+after(upstream.close);
 
 async function startExpress(middleware, cors) {
   const factory = (options) => openaiCompatModelClient({ ...options, baseUrl: upstream.origin });

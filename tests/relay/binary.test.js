@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { after, before, test } from 'node:test';
+import { after, test } from 'node:test';
 import { startProcess, tempFolder } from '../../scripts/processes.ts';
 import {
   byHand,
@@ -16,9 +16,8 @@ import {
 } from '../support/relay.js';
 import { answer, assertRefused, follow, metric, post, replay, start, startWithCall } from './wire.js';
 
-let upstream;
-before(async () => (upstream = await startUpstream()));
-after(() => upstream.close());
+const upstream = await startUpstream();
+after(upstream.close);
 
 const env = { JWT_SECRET, SHORT: 'short' };
 

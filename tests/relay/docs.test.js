@@ -3,20 +3,12 @@ import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { after, before, test } from 'node:test';
+import { after, test } from 'node:test';
 import { promisify } from 'node:util';
 import { freePort, startProcess } from '../../scripts/processes.ts';
 import { firstExample } from '../support/docs.js';
 import { needProgram } from '../support/programs.js';
-import {
-  byHand,
-  JWT_SECRET,
-  relayBinary,
-  scripted,
-  startRelay,
-  startUpstream,
-  token,
-} from '../support/relay.js';
+import { JWT_SECRET, relayBinary, scripted, startRelay, startUpstream, token } from '../support/relay.js';
 import { appFolder } from './app.js';
 import { nginx, redis, startNginxWith, startRedis } from './servers.js';
 import { answer, follow, parse, replay, start, startWithCall } from './wire.js';
@@ -24,9 +16,8 @@ import { answer, follow, parse, replay, start, startWithCall } from './wire.js';
 const run = promisify(execFile);
 const curl = needProgram('curl');
 
-let upstream;
-before(async () => (upstream = await startUpstream()));
-after(() => upstream.close());
+const upstream = await startUpstream();
+after(upstream.close);
 
 /** Saves an example of docs/relay.md as `file`, and runs `command` on it. */
 async function serveExample(t, language, file, ...command) {
@@ -60,7 +51,7 @@ test('the config file example streams through the nginx example', { skip: nginx.
   t.after(() => front.kill());
 
   const headers = { authorization: `Bearer ${token({ sub: 'ann' })}` };
-  const { call, job } = await startWithCall(front, upstream, { ...byHand, provider: 'local' }, headers);
+  const { call, job } = await startWithCall(front, upstream, { ...scripted({}), provider: 'local' }, headers);
   const stream = await follow(job, { headers });
   call.send('first');
   assert.equal((await stream.take(1))[0].text, 'first');

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
-import { after, before, describe, test } from 'node:test';
+import { after, describe, test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { tempFolder, until } from '../../scripts/processes.ts';
 import { needProgram } from '../support/programs.js';
@@ -13,9 +13,8 @@ import * as wire from './wire.js';
 const { answer, assertRefused, follow, gist, metric, post, replay, start, startWithCall } = wire;
 const DURABLE = ['--appendonly', 'yes', '--appendfsync', 'always'];
 
-let upstream;
-before(async () => (upstream = await startUpstream()));
-after(() => upstream.close());
+const upstream = await startUpstream();
+after(upstream.close);
 
 /** Ends a process with the test. */
 async function during(t, starting) {

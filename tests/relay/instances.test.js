@@ -10,9 +10,8 @@ import { testResuming } from './resuming.js';
 import { nginx, redis, startNginx, startRedis } from './servers.js';
 import { answer, follow, gist, replay, start, startWithCall } from './wire.js';
 
-let upstream;
-before(async () => (upstream = await startUpstream()));
-after(() => upstream.close());
+const upstream = await startUpstream();
+after(upstream.close);
 
 /** Runs the common cases through nginx. `launch` resolves to the `relays`, and any `stores`. */
 function deployment(name, launch, { skip, more } = {}) {

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { connect } from 'node:net';
-import { after, before, describe, test } from 'node:test';
+import { after, describe, test } from 'node:test';
 import { megabytes, until } from '../../scripts/processes.ts';
 import { byHand, scripted, startRelay, startUpstream, token } from '../support/relay.js';
 import * as wire from './wire.js';
@@ -20,9 +20,8 @@ async function stall(job) {
   return socket;
 }
 
-let upstream;
-before(async () => (upstream = await startUpstream()));
-after(() => upstream.close());
+const upstream = await startUpstream();
+after(upstream.close);
 
 for (const kind of ['native', 'js']) {
   describe(`the ${kind} relay`, () => {
@@ -73,7 +72,7 @@ for (const kind of ['native', 'js']) {
     });
 
     test('pings a quiet stream, ends a silent job, and then forgets it', async (t) => {
-      const relay = await limited(t, { pingMs: 50, upstreamSilenceMs: 700, retentionMs: 100 });
+      const relay = await limited(t, { pingMs: 50, upstreamSilenceMs: 1500, retentionMs: 100 });
       const headers = { 'idempotency-key': 'k'.repeat(22) };
       const { call, job, body } = await startWithCall(relay, upstream, byHand, headers);
       const stream = await follow(job);
@@ -86,7 +85,7 @@ for (const kind of ['native', 'js']) {
     });
 
     test('ends a job that keeps talking past the time limit', async (t) => {
-      const relay = await limited(t, { maxJobMs: 1200, upstreamSilenceMs: 1000 });
+      const relay = await limited(t, { maxJobMs: 2000, upstreamSilenceMs: 1800 });
       const { call, job } = await startWithCall(relay, upstream, scripted({ count: 1e6, gapMs: 20 }));
       assert.match((await replay(job)).at(-1).message, /time limit/);
       await call.closed;

@@ -53,7 +53,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let mut options = Options::new(store);
     let paced = Provider { key: Key::Optional, ..Provider::new(Box::new(chat)) };
     options.providers.insert("paced".into(), paced);
-    let app: axum::Router = Relay::new(options)?.router();
+    let app = Relay::new(options)?.router::<()>().into_make_service();
 
     let listener = TcpListener::bind(format!("127.0.0.1:{port}")).await?;
     println!("Listening on port {port}");

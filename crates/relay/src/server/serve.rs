@@ -69,7 +69,9 @@ pub async fn serve(
         .route("/metrics", get(metrics))
         .fallback(router::answer)
         .layer(cors(origins))
-        .with_state(relay.clone());
+        .with_state(relay.clone())
+        // Otherwise each connection gets its own copy of every route.
+        .into_make_service();
 
     let cannot_listen = |cause| Error::Listen(address, cause);
     let listener = listen(address).map_err(cannot_listen)?;
