@@ -12,42 +12,70 @@ use crate::kv_cache::{KvCache, PAGE, Page, STRIP, Step, round_by_length, round_t
 use crate::lanes::{self, slots, vectors};
 use crate::pool::{Output, Pool};
 
+/// A long chat is attended to in spans of this many positions. One fits in a core's own cache for
+/// all the tokens of a batch, and a single token has enough of them to keep every thread busy.
+const SPAN: usize = 16 * PAGE;
+
 /// Attends from consecutive tokens, the first at position `start`, to themselves and all before.
 /// Each of `queries` is `[query heads, size]`, and so is each token's row of the result.
 pub fn attend(pool: &Pool, cache: &KvCache, start: usize, queries: &[&[f32]]) -> Vec<f32> {
     let (heads, tokens) = (cache.heads, queries.len());
-    let group_width = heads.query / heads.kv * heads.size;
-    let mut y = vec![0.0; tokens * heads.query * heads.size];
+    let (group_size, spans) = (heads.query / heads.kv, (start + tokens).div_ceil(SPAN));
+    // `[token][query head][span]`: the weighted values, then the highest score and the total weight.
+    let share_len = heads.size + 2;
+    let mut shares = vec![0.0; tokens * heads.query * spans * share_len];
 
-    let task = |run: Range<usize>, y: &Output| {
-        let mut group: Vec<_> =
-            (0..heads.query / heads.kv).map(|_| Query::new(heads.size)).collect();
+    let task = |run: Range<usize>, shares: &Output| {
+        let mut group: Vec<_> = (0..group_size).map(|_| Query::new(heads.size)).collect();
         for unit in run {
-            let (head, token) = (unit / tokens, unit % tokens);
-            let own = &queries[token][head * group_width..][..group_width];
-            group
-                .iter_mut()
-                .zip(own.chunks_exact(heads.size))
-                .for_each(|(query, q)| query.reset(q));
+            let (head, span, token) = (unit / tokens / spans, unit / tokens % spans, unit % tokens);
+            let own = queries[token].chunks_exact(heads.size).skip(head * group_size);
+            group.iter_mut().zip(own).for_each(|(query, values)| query.reset(values));
 
-            let visible = start + token + 1;
-            for (first, page) in (0..visible).step_by(PAGE).zip(&cache.pages[head]) {
+            let end = (start + token + 1).min((span + 1) * SPAN);
+            for first in (span * SPAN..end).step_by(PAGE) {
+                let page = &cache.pages[head][first / PAGE];
                 if tokens == 1 {
                     page.prefetch();
                 }
-                read_page(&mut group, page, PAGE.min(visible - first));
+                read_page(&mut group, page, PAGE.min(end - first));
             }
-            for (i, query) in group.iter_mut().enumerate() {
-                y.write((token * heads.kv + head) * group_width + i * heads.size, query.finish());
+            for (row, query) in (token * heads.query + head * group_size..).zip(&group) {
+                let at = (row * spans + span) * share_len;
+                shares.write(at, &query.sums);
+                shares.write(at + heads.size, &[query.highest, query.total]);
             }
         }
     };
-    // SAFETY: a unit is one KV head of one token, and writes only that group of that token.
+    // SAFETY: a unit is one span of one KV head for one token, and writes only its own shares.
     #[allow(unsafe_code)]
     unsafe {
-        pool.fill(&mut y, heads.kv * tokens, task);
+        pool.fill(&mut shares, heads.kv * spans * tokens, task);
+    }
+
+    let mut y = vec![0.0; tokens * heads.query * heads.size];
+    for (output, shares) in
+        y.chunks_exact_mut(heads.size).zip(shares.chunks_exact(spans * share_len))
+    {
+        join(shares, output);
     }
     y
+}
+
+/// Adds up one query's shares, in the order of their spans.
+fn join(shares: &[f32], output: &mut [f32]) {
+    let size = output.len();
+    // A span that begins after this token is there only for later tokens of the batch.
+    let shares = || shares.chunks_exact(size + 2).filter(|share| share[size + 1] > 0.0);
+    let highest = shares().map(|share| share[size]).fold(f32::MIN, f32::max);
+    let fade = |share: &[f32]| lanes::exp2(f32x4::splat(share[size] - highest));
+    let total = shares().fold(f32x4::ZERO, |total, share| total + fade(share) * share[size + 1]);
+    for share in shares() {
+        let weight = fade(share) / total;
+        for (slot, sum) in slots(output).iter_mut().zip(vectors(&share[..size])) {
+            *slot = mul_add(sum, weight, f32x4::from_array(*slot)).to_array();
+        }
+    }
 }
 
 fn read_page(group: &mut [Query], page: &Page, visible: usize) {
@@ -165,11 +193,6 @@ impl Query {
         let largest = largest.fast_reduce_max();
         round_to_pairs(scores, lanes::gain(largest, 32_767.0), weights);
         (fade, f32x4::splat(largest / 32_767.0))
-    }
-
-    fn finish(&mut self) -> &[f32] {
-        self.sums.iter_mut().for_each(|sum| *sum /= self.total);
-        &self.sums
     }
 }
 

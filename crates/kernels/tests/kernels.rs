@@ -149,6 +149,15 @@ impl Chat {
         let kv = rng.usize(1..4);
         let heads = Heads { query: kv * rng.usize(1..8), kv, size: 16 * rng.usize(1..9) };
         let (length, sharpness) = (rng.usize(1..200), [0.0, 1.0, 6.0, 60.0][rng.usize(..4)]);
+        Self::new(rng, heads, length, sharpness)
+    }
+
+    /// Long enough for three spans.
+    fn long(rng: &mut Rng) -> Self {
+        Self::new(rng, Heads { query: 4, kv: 1, size: 16 }, 2100, 6.0)
+    }
+
+    fn new(rng: &mut Rng, heads: Heads, length: usize, sharpness: f32) -> Self {
         let mut rows = |heads_in_row: usize, size: f32| {
             let row = |_| {
                 noise(rng, heads_in_row * heads.size).iter().map(|value| value * size).collect()
@@ -158,8 +167,8 @@ impl Chat {
         Self {
             heads,
             queries: rows(heads.query, sharpness),
-            keys: rows(kv, 1.0),
-            values: rows(kv, 1.0),
+            keys: rows(heads.kv, 1.0),
+            values: rows(heads.kv, 1.0),
         }
     }
 
@@ -213,9 +222,9 @@ impl Chat {
 #[cfg_attr(not(test), unsafe(no_mangle))]
 fn attention_equals_the_naive_one_in_any_batch_and_over_any_old_cache() {
     let mut rng = Rng::with_seed(4);
-    for _ in 0..20 {
-        let chat = Chat::random(&mut rng);
-        let whole = chat.run(&Pool::default(), &mut KvCache::new(chat.heads), 256);
+    for round in 0..20 {
+        let chat = if round == 0 { Chat::long(&mut rng) } else { Chat::random(&mut rng) };
+        let whole = chat.run(&Pool::default(), &mut KvCache::new(chat.heads), 999);
         assert!(error(&whole, &chat.naive()) < 0.002);
 
         let mut used = KvCache::new(chat.heads);
@@ -303,7 +312,7 @@ mod threads {
         let mut rng = Rng::with_seed(6);
         let matrices = [Format::Q8, Format::Q4]
             .map(|format| packed(format, &noise(&mut rng, 1000 * 256), 256));
-        let (x, chat) = (noise(&mut rng, 9 * 256), Chat::random(&mut rng));
+        let (x, chat) = (noise(&mut rng, 9 * 256), Chat::long(&mut rng));
         let run = |pool: &Pool| {
             let products = [1, 9].map(|tokens| matmul(pool, &matrices, &x[..tokens * 256]));
             bits(&[products.concat(), chat.run(pool, &mut KvCache::new(chat.heads), 7)].concat())
