@@ -1,5 +1,5 @@
 // `inbrowser/local`: a model on this device.
-import { startWorker } from '#device';
+import { startWorker, store } from '#device';
 import type {
   Backend,
   CachedModel,
@@ -10,7 +10,7 @@ import type {
   ThinkingTags,
 } from '../wasm/engine.js';
 import type { ModelClient } from './contract.ts';
-import { locateAssets, type PlainOptions, plainOptions } from './local/assets.ts';
+import { coreUrl, locateAssets, type PlainOptions, plainOptions } from './local/assets.ts';
 import { type Core, copyMessages, engineEvents, loadCore } from './local/core.ts';
 import { directEngine } from './local/direct-engine.ts';
 import { hostEngine } from './local/host.ts';
@@ -37,7 +37,7 @@ export type {
 export * from './local/presets.ts';
 export type { Engine, EngineOptions, GenerateOpts } from './local/types.ts';
 
-const core = (): Promise<Core> => loadCore(locateAssets().engine);
+const core = (): Promise<Core> => loadCore(coreUrl());
 
 /** An engine in a worker of its own, so that the page stays responsive. */
 export function createWorkerEngine(options: EngineOptions): Engine {
@@ -138,10 +138,10 @@ export async function inspectModel(options: EngineOptions): Promise<ModelInspect
 
 /** The models on this device, unfinished downloads too. */
 export async function listCachedModels(): Promise<CachedModel[]> {
-  return (await core()).listCached(createRuntime(locateAssets()));
+  return (await core()).listCached(store);
 }
 
 /** Removes a preset, or an entry of `listCachedModels`, from this device. Resolves with whether it was there. */
 export async function deleteCachedModel(which: { model: ModelRef; dtype?: Dtype }): Promise<boolean> {
-  return (await core()).deleteCached(which, createRuntime(locateAssets()));
+  return (await core()).deleteCached(which, store);
 }

@@ -40,6 +40,7 @@ extern "C" {
 
     /// Folders of files: OPFS, or the user's cache folder.
     #[derive(Clone)]
+    #[wasm_bindgen(typescript_type = "object")]
     pub type Store;
 
     #[wasm_bindgen(method, catch)]

@@ -7,15 +7,28 @@ use web_sys::{ReadableStream, ReadableStreamDefaultReader};
 
 use crate::get;
 
+/// A browser hands over all that it has buffered, and wasm memory never shrinks.
+const MAX_CHUNK_BYTES: u32 = 1 << 20;
+
 /// The bytes of a body as they arrive. Dropping the stream stops the transfer.
 pub fn chunks(body: ReadableStream) -> impl Stream<Item = Result<Vec<u8>, JsValue>> {
     // Safari cannot iterate a `ReadableStream`, so this takes a reader.
-    stream::try_unfold(ReadableStreamDefaultReader::new(&body).map(Reader), |reader| async {
-        let reader = reader?;
-        let step = JsFuture::from(reader.0.read()).await?;
-        let bytes = || Uint8Array::unchecked_from_js(get(&step, "value")).to_vec();
-        Ok(get(&step, "done").is_falsy().then(|| (bytes(), Ok(reader))))
-    })
+    let reader = ReadableStreamDefaultReader::new(&body).map(Reader);
+    stream::try_unfold(
+        (reader, Uint8Array::new_with_length(0)),
+        |(reader, mut unread)| async move {
+            let reader = reader?;
+            if unread.length() == 0 {
+                let step = JsFuture::from(reader.0.read()).await?;
+                if get(&step, "done").is_truthy() {
+                    return Ok(None);
+                }
+                unread = get(&step, "value").unchecked_into();
+            }
+            let rest = unread.subarray(MAX_CHUNK_BYTES, unread.length());
+            Ok(Some((unread.subarray(0, MAX_CHUNK_BYTES).to_vec(), (Ok(reader), rest))))
+        },
+    )
 }
 
 /// Cancels on drop. An abort signal is not enough: Node forgets it once the `Request` is collected.

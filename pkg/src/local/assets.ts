@@ -31,6 +31,13 @@ export function plainOptions({ onLoadProgress: _, ...options }: EngineOptions): 
   return { ...options, weightsBaseUrl, workerUrl, wasmBaseUrl };
 }
 
+let lastCoreUrl: string | undefined;
+
+/** The core's URL for a call that takes no options: that of the last call that did. */
+export function coreUrl(): string {
+  return lastCoreUrl ?? locateAssets().engine;
+}
+
 export function locateAssets({ workerUrl, wasmBaseUrl }: Partial<PlainOptions> = {}): Assets {
   const base = wasmBaseUrl?.replace(/\/*$/, '/');
   // Next.js turns the literals into URLs whose `href` is only a path.
@@ -38,5 +45,10 @@ export function locateAssets({ workerUrl, wasmBaseUrl }: Partial<PlainOptions> =
     name,
     base ? `${base}${name}_bg.wasm` : resolveUrl(url.href),
   ]);
-  return { ...Object.fromEntries(wasm), worker: workerUrl ?? resolveUrl(packagedWorker().href) };
+  const assets: Assets = {
+    ...Object.fromEntries(wasm),
+    worker: workerUrl ?? resolveUrl(packagedWorker().href),
+  };
+  lastCoreUrl = assets.engine;
+  return assets;
 }

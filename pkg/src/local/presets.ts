@@ -82,7 +82,7 @@ If no tool fits, or you have been given a tool's result, answer in plain words.
 {%- endfor %}
 {{- '<|im_start|>assistant\\n' }}`;
 
-/** SmolLM2-1.7B-Instruct: a 3.4 GB download, and 1.2 GB of weights. It can call tools. */
+/** SmolLM2-1.7B-Instruct: a 3.4 GB download, and 1.1 GB of weights. It can call tools. */
 export const smollm2_1_7b: ModelPreset = /* @__PURE__ */ smollm2(
   '1.7B',
   '31b70e2e869a7173562077fd711b654946d38674',

@@ -3,20 +3,26 @@
 use std::cell::RefCell;
 
 use inbrowser_contract::{ErrorCode, Failure};
+use tokio::sync::Mutex;
 use wasm_bindgen::JsValue;
 
 use crate::modules::{Grammar, Matcher, Owned, Vocabulary, failure, opened};
 use crate::runtime::Runtime;
 
 #[derive(Default)]
-pub struct Grammars(RefCell<Option<(Grammar, Option<Vocabulary>)>>);
+pub struct Grammars {
+    loaded: RefCell<Option<(Grammar, Option<Vocabulary>)>>,
+    /// Requests that come at once share one download.
+    opening: Mutex<()>,
+}
 
 impl Grammars {
     /// Refuses a request whose schemas cannot be enforced. It needs no model.
     pub async fn check(&self, runtime: &Runtime, request: &str) -> Result<(), Failure> {
-        if self.0.borrow().is_none() {
+        let _alone = self.opening.lock().await;
+        if self.loaded.borrow().is_none() {
             let module = opened(runtime.open_grammar().await)?;
-            self.0.borrow_mut().get_or_insert((module, None));
+            self.loaded.replace(Some((module, None)));
         }
         self.call(|(module, _)| module.check(request).map_err(failure))
     }
@@ -40,7 +46,7 @@ impl Grammars {
     }
 
     pub fn unload(&self) {
-        self.0.take();
+        self.loaded.take();
     }
 
     fn call<T>(
@@ -53,10 +59,10 @@ impl Grammars {
                 "An earlier schema crashed the grammar. Send this again.",
             )
         };
-        let mut loaded = self.0.take().ok_or_else(gone)?;
+        let mut loaded = self.loaded.take().ok_or_else(gone)?;
         let result = call(&mut loaded);
         if !result.as_ref().is_err_and(|failure| failure.code == ErrorCode::Crashed) {
-            self.0.replace(Some(loaded));
+            self.loaded.replace(Some(loaded));
         }
         result
     }

@@ -64,19 +64,19 @@ async fn entries(store: &Store) -> Vec<(String, Entry)> {
 
 /// The core of `listCachedModels`.
 #[wasm_bindgen(js_name = listCached, unchecked_return_type = "CachedModel[]")]
-pub async fn list_cached(runtime: Runtime) -> JsValue {
+pub async fn list_cached(store: Store) -> JsValue {
     let describe = |(_, entry): (_, Entry)| CachedModel {
         bytes: entry.bytes(),
         complete: entry.resume.is_none(),
         model: entry.model,
         dtype: entry.dtype,
     };
-    to_js(&entries(&runtime.store()).await.into_iter().map(describe).collect::<Vec<_>>())
+    to_js(&entries(&store).await.into_iter().map(describe).collect::<Vec<_>>())
 }
 
 /// The core of `deleteCachedModel`.
 #[wasm_bindgen(js_name = deleteCached)]
-pub async fn delete_cached(which: JsValue, runtime: Runtime) -> Result<bool, JsValue> {
+pub async fn delete_cached(which: JsValue, store: Store) -> Result<bool, JsValue> {
     #[derive(Deserialize)]
     struct Which {
         model: ModelRef,
@@ -87,7 +87,7 @@ pub async fn delete_cached(which: JsValue, runtime: Runtime) -> Result<bool, JsV
         let message = format!("The model could not be deleted: {}. Try again.", describe(&thrown));
         to_error(&Failure::new(ErrorCode::StoreFailed, message))
     };
-    let (store, mut found) = (runtime.store(), false);
+    let mut found = false;
     for (folder, entry) in entries(&store).await {
         if entry.model == model && dtype.is_none_or(|dtype| dtype == entry.dtype) {
             let held = AbortOnDrop::default();
