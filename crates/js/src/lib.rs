@@ -8,7 +8,7 @@ mod timer;
 mod turn;
 mod value;
 
-pub use abort::{AbortOnDrop, aborted, unless_aborted};
+pub use abort::{AbortOnDrop, aborted, check_signal, unless_aborted};
 pub use body::chunks;
 pub use iterator::{EventPull, iterate, iterate_call};
 pub use timer::sleep;

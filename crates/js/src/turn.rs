@@ -7,7 +7,7 @@ use inbrowser_contract::{Failure, TurnEvent, one_ending};
 use wasm_bindgen_futures::spawn_local;
 use web_sys::AbortSignal;
 
-use crate::aborted;
+use crate::{aborted, check_signal};
 
 /// `events` as one turn under `signal`. Nothing runs before the first read. An abort drops
 /// `events` even while nobody reads, and the turn then ends with `aborted`.
@@ -15,6 +15,10 @@ pub fn abortable_turn<E: TurnEvent + 'static>(
     events: impl Stream<Item = E> + 'static,
     signal: Option<AbortSignal>,
 ) -> impl Stream<Item = E> {
+    let events = match check_signal(&signal) {
+        Ok(()) => events.left_stream(),
+        Err(failure) => stream::once(ready(failure.into())).right_stream(),
+    };
     let started = async {
         let (sender, received) = mpsc::channel(0);
         let (reading, dropped) = oneshot::channel::<()>();
