@@ -23,7 +23,7 @@ export const contestants: readonly Contestant[] = [
   { name: 'createRelay, Redis', program: 'inbrowser', store: 'redis' },
   { name: 'resumable-stream, through Redis', program: 'resumable-stream', store: 'redis' },
   { name: "resumable-stream, producer's connection", program: 'resumable-stream-own', store: 'redis' },
-  // It crashes once more streams are written than its pool of 100 files holds.
+  // With 1,000 streams it crashes in its pool of open files, which holds 100.
   { name: '@durable-streams/server', program: 'durable-streams', store: 'folder', mostJobs: 100 },
   { name: 'node:http, no log', program: 'bare', store: 'memory' },
 ];
