@@ -1,6 +1,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::{ErrorCode, Failure};
+
 /// One turn's input to a `ModelClient`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(target_family = "wasm", derive(tsify::Tsify))]
@@ -38,6 +40,18 @@ pub struct ModelRequest {
 }
 
 impl ModelRequest {
+    /// Refuses a request that no model can answer, and names the field.
+    pub fn validate(&self) -> Result<(), Failure> {
+        let rules = [
+            (!self.messages.is_empty(), "messages", "hold at least one message"),
+            (self.temperature.is_none_or(|heat| heat >= 0.0), "temperature", "be 0 or more"),
+            (self.top_p.is_none_or(|top| (0.0..=1.0).contains(&top)), "topP", "be from 0 to 1"),
+            (self.max_output_tokens != Some(0), "maxOutputTokens", "be 1 or more"),
+        ];
+        let Some((_, field, rule)) = rules.iter().find(|(holds, ..)| !holds) else { return Ok(()) };
+        Err(Failure::new(ErrorCode::BadRequest, format!("Fix `{field}`: it must {rule}.")))
+    }
+
     /// The tools that the model may call in this turn.
     pub fn enabled_tools(&self) -> &[ToolSpec] {
         if self.tool_use_enabled == Some(false) { &[] } else { &self.tools }

@@ -46,6 +46,7 @@ impl NormalizedRequest {
         let Routing { provider, model, api_key } = read(body)?;
         let api_key = api_key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
         let parsed = Self { provider, model, api_key, request: read(body)? };
+        parsed.request.validate().map_err(|failure| Refusal::bad(failure.message))?;
         match parsed.fault() {
             Some((field, rule)) => Err(Refusal::bad(format!("Fix `{field}`: it must {rule}."))),
             None => Ok(parsed),
@@ -53,16 +54,12 @@ impl NormalizedRequest {
     }
 
     fn fault(&self) -> Option<(&'static str, &'static str)> {
-        let Self { model, api_key, request, .. } = self;
+        let Self { model, api_key, .. } = self;
         let one_line = |text: &String| !text.contains(char::is_control);
         let named = (1..=MAX_MODEL_BYTES).contains(&model.len()) && one_line(model);
         [
             (named, "model", "be one line of 1 to 256 bytes"),
             (api_key.as_ref().is_none_or(one_line), "apiKey", "be one line"),
-            (!request.messages.is_empty(), "messages", "hold at least one message"),
-            (request.temperature.is_none_or(|heat| heat >= 0.0), "temperature", "be 0 or more"),
-            (request.top_p.is_none_or(|top| (0.0..=1.0).contains(&top)), "topP", "be from 0 to 1"),
-            (request.max_output_tokens != Some(0), "maxOutputTokens", "be 1 or more"),
         ]
         .into_iter()
         .find_map(|(holds, field, rule)| (!holds).then_some((field, rule)))
