@@ -72,9 +72,17 @@ for (const { name, chat, turn } of backends) {
         await until(gone);
       });
 
-      test('a chat with no messages is refused', async (t) => {
-        const [event] = await played(t, unfinished, { messages: [] });
-        assert.equal(event.code, 'bad_request');
+      test('no messages, or a setting out of range, is refused by name', async (t) => {
+        const { options } = await play(t, unfinished);
+        for (const [field, value] of Object.entries({
+          messages: [],
+          temperature: -1,
+          topP: 2,
+          maxOutputTokens: 0,
+        })) {
+          const [{ code, message }] = await turn(kind, options, { ...HELLO, [field]: value });
+          assert.deepEqual([code, message.includes(`\`${field}\``)], ['bad_request', true], message);
+        }
       });
 
       if (!(kind in wires)) return;

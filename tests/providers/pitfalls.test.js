@@ -1,6 +1,8 @@
 // What each upstream is known to send or to refuse, beyond the shared contract.
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { until } from '../../scripts/processes.ts';
 import { serve, textOf } from '../support/loopback.js';
 import { backends, HELLO } from './backends.js';
 import * as wire from './wire.js';
@@ -88,12 +90,17 @@ for (const { name, turn } of backends) {
       assert.deepEqual(events[0], { kind: 'tool_call', id: 'a', name: 'now', args: {} });
     });
 
-    test('a refusal runs no call', async (t) => {
-      const frames = anthropicMessage([[{ type: 'tool_use', id: 'a', name: 'now' }]], 'refusal');
-      assert.deepEqual(
-        (await ask(t, { frames })).events.map((event) => event.code),
-        ['refused'],
-      );
+    test('a refusal or an unknown ending runs no call', async (t) => {
+      for (const [reason, code] of [
+        ['refusal', 'refused'],
+        ['something_new', 'incomplete'],
+      ]) {
+        const frames = anthropicMessage([[{ type: 'tool_use', id: 'a', name: 'now' }]], reason);
+        assert.deepEqual(
+          (await ask(t, { frames })).events.map((event) => event.code),
+          [code],
+        );
+      }
     });
 
     test("switched-off tools stay declared for a chat that used them, with other providers' ids made plain", async (t) => {
@@ -136,6 +143,11 @@ for (const { name, turn } of backends) {
       );
       assert.equal(await codeOf({ candidates: [{ finishReason: 'SOMETHING_NEW' }] }), 'upstream_failed');
       assert.equal(await codeOf({ promptFeedback: { blockReason: 'SAFETY' } }), 'refused');
+    });
+
+    test('a malformed call has been paid for, so it is not retried', async (t) => {
+      const frames = data({ candidates: [{ finishReason: 'MALFORMED_FUNCTION_CALL' }] });
+      assert.equal((await ask(t, { frames })).last.retryable, false);
     });
 
     test('a fractional `retryDelay` is the wait, and a daily quota is not retried', async (t) => {
@@ -247,8 +259,50 @@ for (const { name, turn } of backends) {
 
     test('arguments arrive as `JSON.parse` reads them', async (t) => {
       const text = '{"id":12345678901234567890,"__proto__":{"admin":true},"a":null}';
-      const frames = [chunk({ tool_calls: [{ id: 'a', function: { name: 'f', arguments: text } }] }), DONE];
+      const frames = [
+        chunk({ tool_calls: [{ id: 'a', function: { name: 'f', arguments: text } }] }, 'tool_calls'),
+        DONE,
+      ];
       assert.deepEqual((await ask(t, { frames })).events[0].args, JSON.parse(text));
+    });
+
+    test("a call's bare name does not pass for a call, unless the finish is a good one", async (t) => {
+      const named = { tool_calls: [{ index: 0, id: 'a', function: { name: 'delete_all' } }] };
+      for (const [reason, expected] of [
+        [null, ['incomplete']],
+        ['model_length', ['incomplete']],
+        ['stop', ['tool_call', 'usage']],
+      ]) {
+        const { events } = await ask(t, { frames: [chunk(named, reason), DONE] });
+        assert.deepEqual(
+          events.map((event) => event.code ?? event.kind),
+          expected,
+        );
+      }
+    });
+
+    test('a date in `Retry-After` is the wait, and a past one is no wait', async (t) => {
+      const waitUntil = async (ms) => {
+        const headers = { 'retry-after': new Date(Date.now() + ms).toUTCString() };
+        return (await ask(t, { answer: failing(429, {}, headers) })).last.retryAfterMs;
+      };
+      const wait = await waitUntil(3_600_000);
+      assert.ok(wait > 3_000_000 && wait <= 3_600_000, `${wait}`);
+      assert.equal(await waitUntil(-60_000), 0);
+    });
+
+    test('a long error without spaces keeps its start, and no part of the key', async (t) => {
+      const { last } = await ask(t, { answer: failing(400, { keys: Array(200).fill(wire.KEY).join('') }) });
+      assert.match(last.message, /400: \{"keys":"\[redacted\].*Fix the request/);
+      assert.ok(last.message.length < 700 && !last.message.includes('sk'), last.message);
+    });
+
+    test('the turn ends at [DONE], and its connection gets a moment to finish', async (t) => {
+      const server = await serve(t, (response) => response.write(DONE));
+      const [event] = await turn('openai-compat', wire.optionsFor('openai-compat', server));
+      await sleep(50);
+      assert.deepEqual([event.kind, server.requests[0].closed], ['usage', false]);
+      await until(() => server.requests[0].closed);
     });
 
     test('endless calls are refused', async (t) => {
@@ -257,10 +311,15 @@ for (const { name, turn } of backends) {
     });
 
     test('broken arguments, a refusal and a spent quota are errors', async (t) => {
-      const broken = chunk({
-        tool_calls: [{ index: 0, id: 'a', function: { name: 'f', arguments: '{"a' } }],
-      });
-      assert.match((await ask(t, { frames: [broken, DONE] })).last.message, /not JSON/);
+      const broken = chunk(
+        {
+          tool_calls: [{ index: 0, id: 'a', function: { name: 'f', arguments: '{"a' } }],
+        },
+        'tool_calls',
+      );
+      const { last } = await ask(t, { frames: [broken, DONE] });
+      assert.match(last.message, /not JSON/);
+      assert.equal(last.retryable, false);
       assert.equal((await ask(t, { frames: [chunk({ refusal: 'No' }, 'stop'), DONE] })).last.code, 'refused');
       assert.equal(
         (await ask(t, { answer: failing(429, { code: 'insufficient_quota' }) })).last.retryable,

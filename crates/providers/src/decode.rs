@@ -1,14 +1,15 @@
 //! From an upstream's bytes to events: framing and error spotting, the same for every protocol.
 
-use std::future::ready;
+use std::pin::Pin;
 
 use futures::{Stream, StreamExt, stream};
 use inbrowser_contract::sse::{self, Frame};
-use inbrowser_contract::{ErrorCode, Lines, ModelEvent};
+use inbrowser_contract::{ErrorCode, Lines, ModelEvent, TurnEvent};
 use serde_json::Value;
 
 use crate::fault::Fault;
 use crate::json::json_or_text;
+use crate::platform;
 use crate::turn::Turn;
 
 /// The most of an error's body that is read.
@@ -38,27 +39,43 @@ pub trait Protocol {
     }
 }
 
-/// The events in `body`. They go on past the first terminal event, where the caller stops.
-pub fn decode<P: Protocol, B: AsRef<[u8]>>(
-    body: impl Stream<Item = Result<B, Fault>>,
-    protocol: P,
-) -> impl Stream<Item = ModelEvent> {
-    let mut decoder = Decoder {
+/// A turn whose faults are not yet events.
+pub type Steps = platform::Boxed<Result<ModelEvent, Fault>>;
+
+/// The events in `body`. They may go on past the first ending, where the caller stops.
+/// If the turn ends well before `body` does, `leftover` gets the rest.
+pub fn decode<S: Stream<Item = Result<B, Fault>>, B: AsRef<[u8]>>(
+    body: S,
+    protocol: impl Protocol,
+    leftover: fn(Pin<Box<S>>),
+) -> impl Stream<Item = Result<ModelEvent, Fault>> {
+    let decoder = Decoder {
         protocol,
         turn: Turn::default(),
         lines: Lines::default(),
         sse: sse::Parser::default(),
         stray: String::new(),
     };
-    body.map(Some).chain(stream::once(ready(None))).flat_map(move |read| {
-        let outcome = match read {
-            Some(Ok(bytes)) => decoder.push(bytes.as_ref()),
-            Some(Err(fault)) => decoder.stray_error().and(Err(fault.quoting(&decoder.stray))),
-            None => decoder.finish(),
-        };
-        let events = std::mem::take(&mut decoder.turn.events);
-        stream::iter(events.into_iter().chain(outcome.err().map(ModelEvent::from)))
-    })
+    let reads = stream::unfold(
+        (Some(Box::pin(body)), decoder),
+        move |(mut body, mut decoder)| async move {
+            let outcome = match body.as_mut()?.next().await {
+                Some(Ok(bytes)) => decoder.push(bytes.as_ref()),
+                Some(Err(fault)) => decoder.stray_error().and(Err(fault.quoting(&decoder.stray))),
+                None => {
+                    body = None;
+                    decoder.finish()
+                }
+            };
+            let events = std::mem::take(&mut decoder.turn.events);
+            if let Some(rest) = body.take_if(|_| events.iter().any(TurnEvent::is_terminal)) {
+                leftover(rest);
+            }
+            let steps = events.into_iter().map(Ok).chain(outcome.err().map(Err));
+            Some((stream::iter(steps), (body, decoder)))
+        },
+    );
+    reads.flatten()
 }
 
 struct Decoder<P> {

@@ -1,16 +1,21 @@
 //! The one place where upstream failures get their code, their remedy and their right to a retry.
 
+use std::iter::once;
+
 use inbrowser_contract::{ErrorCode, Failure, ModelEvent};
 use serde_json::Value;
 
 use crate::json::{items, text};
 
-const MAX_DETAIL_BYTES: usize = 600;
+const MAX_DETAIL_CHARS: usize = 600;
 
-/// A failure, and whether waiting may cure it.
-#[derive(Debug)]
+/// A failure, and whether waiting may cure it. It may quote a secret, so it is not `Debug`.
 pub struct Fault {
-    failure: Failure,
+    code: ErrorCode,
+    cause: String,
+    detail: String,
+    remedy: &'static str,
+    quoted: String,
     pub retryable: bool,
     pub retry_after_ms: Option<u32>,
 }
@@ -29,10 +34,7 @@ impl Fault {
             ErrorCode::Unreachable => ("Check the network and `baseUrl`.", true),
             _ => ("Send the request again.", true),
         };
-        let detail = abridge(detail);
-        let colon = if detail.is_empty() { "" } else { ": " };
-        let message = format!("{cause}{colon}{}. {remedy}", detail.trim_end_matches('.'));
-        Self { failure: Failure::new(code, message), retryable, retry_after_ms: None }
+        Self { detail: detail.into(), remedy, retryable, ..Failure::new(code, cause).into() }
     }
 
     /// A request that is refused before it is sent.
@@ -60,12 +62,15 @@ impl Fault {
         Self::new(ErrorCode::UpstreamFailed, "The provider gave up", reason)
     }
 
+    /// The model's answer is unusable. It has been paid for, so only the caller may ask again.
+    pub fn bad_answer(detail: &str) -> Self {
+        let cause = "The model's answer is unusable";
+        Self { retryable: false, ..Self::new(ErrorCode::UpstreamFailed, cause, detail) }
+    }
+
     /// Adds what the upstream wrote outside its protocol, which often names the cause.
-    pub fn quoting(mut self, said: &str) -> Self {
-        if !said.is_empty() {
-            self.failure.message += &format!(" It wrote: {}", abridge(said));
-        }
-        self
+    pub fn quoting(self, said: &str) -> Self {
+        Self { quoted: said.into(), ..self }
     }
 
     /// The model was stopped for `reason`, such as a content filter.
@@ -107,6 +112,24 @@ impl Fault {
             .find_map(|entry| milliseconds(text(&entry["retryDelay"]).strip_suffix('s')?, 1000.0));
         fault
     }
+
+    /// The event that reports this. Upstreams quote the key in their errors, so `secrets` are taken
+    /// out, and before any cut that could split one.
+    pub fn into_event(self, secrets: &[String]) -> ModelEvent {
+        let Self { code, cause, detail, remedy, quoted, retryable, retry_after_ms } = self;
+        let [cause, detail, quoted] =
+            [cause, detail, quoted].map(|text| abridge(&redact(text, secrets)));
+        let after =
+            |lead, text: &str| if text.is_empty() { String::new() } else { [lead, text].concat() };
+        let happened = cause + &after(": ", &detail);
+        let (remedy, quoted) = (after(" ", remedy), after(" It wrote: ", &quoted));
+        ModelEvent::Error {
+            message: format!("{}.{remedy}{quoted}", happened.trim_end_matches('.')),
+            code: Some(code),
+            retryable: Some(retryable),
+            retry_after_ms: retry_after_ms.filter(|_| retryable),
+        }
+    }
 }
 
 /// How the upstreams say that a prompt is too long.
@@ -143,29 +166,28 @@ pub fn milliseconds(amount: &str, unit_ms: f64) -> Option<u32> {
     Some((amount * unit_ms).ceil() as u32)
 }
 
-/// The first words of `detail`. A word is never cut, so a quoted key stays whole for redaction.
-fn abridge(detail: &str) -> String {
-    let mut length = 0;
-    let words = detail.split_whitespace().take_while(|word| {
-        length += word.len() + 1;
-        length <= MAX_DETAIL_BYTES
-    });
-    words.collect::<Vec<_>>().join(" ")
+/// Placeholders such as `x` or `none` are left alone.
+fn redact(text: String, secrets: &[String]) -> String {
+    let secrets = secrets.iter().map(|secret| secret.trim()).filter(|secret| secret.len() > 4);
+    secrets.fold(text, |text, secret| text.replace(secret, "[redacted]"))
+}
+
+/// The start of `text`, on one line.
+fn abridge(text: &str) -> String {
+    let words = text.split_whitespace().flat_map(|word| once(' ').chain(word.chars()));
+    words.skip(1).take(MAX_DETAIL_CHARS).collect()
 }
 
 impl From<Failure> for Fault {
-    fn from(failure: Failure) -> Self {
-        Self { failure, retryable: false, retry_after_ms: None }
-    }
-}
-
-impl From<Fault> for ModelEvent {
-    fn from(Fault { failure, retryable, retry_after_ms }: Fault) -> Self {
-        Self::Error {
-            message: failure.message,
-            code: Some(failure.code),
-            retryable: Some(retryable),
-            retry_after_ms: retry_after_ms.filter(|_| retryable),
+    fn from(Failure { code, message }: Failure) -> Self {
+        Self {
+            code,
+            cause: message,
+            detail: String::new(),
+            remedy: "",
+            quoted: String::new(),
+            retryable: false,
+            retry_after_ms: None,
         }
     }
 }

@@ -1,16 +1,16 @@
 //! One streaming POST to an upstream.
 
-use std::future::ready;
-
-use futures::{FutureExt, Stream, StreamExt, stream};
-use inbrowser_contract::ModelEvent;
+use futures::{Stream, StreamExt, TryFutureExt};
 use serde_json::Value;
 
-use crate::decode::{MAX_ERROR_BYTES, Protocol, decode};
+use crate::Config;
+use crate::decode::{MAX_ERROR_BYTES, Protocol, Steps, decode};
 use crate::fault::{Fault, milliseconds};
 use crate::json::json_or_text;
 use crate::platform::{self, Response};
-use crate::{Config, Events};
+
+/// How long an upstream gets to end its body after its end marker.
+const DRAIN_MS: u32 = 2000;
 
 /// A JSON POST.
 pub struct Call {
@@ -45,18 +45,15 @@ impl Call {
 }
 
 /// Makes `call`, and decodes its answer.
-pub fn events(call: Result<Call, Fault>, protocol: impl Protocol + Send + 'static) -> Events {
-    Box::pin(open(call).map(|opened| opened_events(opened, protocol)).flatten_stream())
+pub fn events(call: Result<Call, Fault>, protocol: impl Protocol + Send + 'static) -> Steps {
+    let steps = open(call)
+        .map_ok(|response| decode(response.body(), protocol, |rest| platform::spawn(drain(rest))));
+    Box::pin(steps.try_flatten_stream())
 }
 
-fn opened_events(
-    opened: Result<Response, Fault>,
-    protocol: impl Protocol,
-) -> impl Stream<Item = ModelEvent> {
-    match opened {
-        Ok(response) => decode(response.body(), protocol).left_stream(),
-        Err(fault) => stream::once(ready(fault.into())).right_stream(),
-    }
+/// A connection is used again only if its body was read to the end.
+async fn drain(rest: impl Stream) {
+    rest.take_until(platform::sleep(DRAIN_MS)).count().await;
 }
 
 async fn open(call: Result<Call, Fault>) -> Result<Response, Fault> {
@@ -66,7 +63,9 @@ async fn open(call: Result<Call, Fault>) -> Result<Response, Fault> {
     }
     let status = response.status();
     let wait = |name, unit_ms| milliseconds(&response.header(name)?, unit_ms);
-    let retry_after_ms = wait("retry-after-ms", 1.0).or_else(|| wait("retry-after", 1000.0));
+    let retry_after_ms = wait("retry-after-ms", 1.0)
+        .or_else(|| wait("retry-after", 1000.0))
+        .or_else(|| ms_until(&response.header("retry-after")?));
     let should_retry = response.header("x-should-retry").and_then(|flag| flag.parse().ok());
 
     let body = json_or_text(&error_text(response).await);
@@ -76,6 +75,11 @@ async fn open(call: Result<Call, Fault>) -> Result<Response, Fault> {
     fault.retryable = should_retry.unwrap_or(fault.retryable);
     fault.retry_after_ms = retry_after_ms.or(fault.retry_after_ms);
     Err(fault)
+}
+
+fn ms_until(http_date: &str) -> Option<u32> {
+    let wait = httpdate::parse_http_date(http_date).ok()?.duration_since(platform::now());
+    Some(wait.unwrap_or_default().as_millis().try_into().unwrap_or(u32::MAX))
 }
 
 async fn error_text(response: Response) -> String {

@@ -1,9 +1,10 @@
 use std::future::ready;
 
 use futures::{StreamExt, stream};
-use inbrowser_contract::{ModelEvent, ModelRequest, Role, one_ending, with_retry};
+use inbrowser_contract::{ModelRequest, Role, one_ending, with_retry};
 use serde::{Deserialize, Serialize};
 
+use crate::decode::Steps;
 use crate::fault::Fault;
 use crate::upstream::{anthropic, claude, gemini, ollama, openai, openrouter};
 use crate::{Events, http, platform, program};
@@ -86,10 +87,12 @@ impl Kind {
     pub fn chat(self, config: &Config, request: &ModelRequest) -> Events {
         let events = match check(config, request) {
             Ok(()) => self.events(config, request),
-            Err(fault) => Box::pin(stream::once(ready(fault.into()))),
+            Err(fault) => Box::pin(stream::once(ready(Err(fault)))),
         };
         let secrets = [config.api_key.clone(), config.oauth_token.clone().unwrap_or_default()];
-        Box::pin(one_ending(events.map(move |event| redact(event, &secrets))))
+        let events =
+            events.map(move |step| step.unwrap_or_else(|fault| fault.into_event(&secrets)));
+        Box::pin(one_ending(events))
     }
 
     /// As [`chat`](Self::chat), tried again after a passing failure that precedes all content.
@@ -98,7 +101,7 @@ impl Kind {
         Box::pin(with_retry(attempts, chat, platform::random, platform::sleep))
     }
 
-    fn events(self, config: &Config, request: &ModelRequest) -> Events {
+    fn events(self, config: &Config, request: &ModelRequest) -> Steps {
         let run_claude = |variable, secret: &str| {
             let invocation = claude::invocation(config, request, (variable, secret.trim()));
             program::events(config, invocation, claude::Reader::default())
@@ -128,18 +131,9 @@ fn check(config: &Config, request: &ModelRequest) -> Result<(), Fault> {
     if config.model.is_empty() {
         return Err(Fault::bad_request("Set `model` to the provider's name for a model."));
     }
+    request.validate()?;
     if request.messages.iter().all(|message| message.role == Role::System) {
         return Err(Fault::bad_request("Put at least one `user` message in `messages`."));
     }
     Ok(())
-}
-
-/// Upstreams quote the key in their errors. Placeholders such as `x` or `none` are left alone.
-fn redact(mut event: ModelEvent, secrets: &[String]) -> ModelEvent {
-    if let ModelEvent::Error { message, .. } = &mut event {
-        for secret in secrets.iter().map(|secret| secret.trim()).filter(|secret| secret.len() > 4) {
-            *message = message.replace(secret, "[redacted]");
-        }
-    }
-    event
 }

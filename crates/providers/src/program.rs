@@ -2,13 +2,13 @@
 
 use std::future::ready;
 
-use futures::{StreamExt, stream};
-use inbrowser_contract::{ErrorCode, Failure, ModelEvent};
+use futures::{StreamExt, TryStreamExt, stream};
+use inbrowser_contract::{ErrorCode, Failure};
 use serde::Serialize;
 
-use crate::decode::{Protocol, decode};
+use crate::decode::{Protocol, Steps, decode};
 use crate::fault::Fault;
-use crate::{Config, Events, platform};
+use crate::{Config, platform};
 
 const DEFAULT_TIMEOUT_MS: u32 = 600_000;
 
@@ -46,11 +46,11 @@ pub fn events(
     config: &Config,
     invocation: Result<Invocation, Fault>,
     protocol: impl Protocol + Send + 'static,
-) -> Events {
+) -> Steps {
     let timeout_ms = config.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS);
     let output = match invocation {
         Ok(invocation) => platform::run(config, invocation),
-        Err(fault) => return Box::pin(stream::once(ready(fault.into()))),
+        Err(fault) => return Box::pin(stream::once(ready(Err(fault)))),
     };
     let message = format!("`claude` gave no full answer in {timeout_ms} ms. Raise `timeoutMs`.");
     let timed_out = Err(Failure::new(ErrorCode::Timeout, message).into());
@@ -58,12 +58,10 @@ pub fn events(
         .flat_map(|output| stream::iter(reads(output)))
         .take_until(platform::sleep(timeout_ms))
         .chain(stream::once(ready(timed_out)));
-    Box::pin(decode(reads, protocol).map(|mut event| {
+    Box::pin(decode(reads, protocol, drop).map_err(|mut fault| {
         // The program has been through its own retries.
-        if let ModelEvent::Error { retryable, .. } = &mut event {
-            *retryable = Some(false);
-        }
-        event
+        fault.retryable = false;
+        fault
     }))
 }
 

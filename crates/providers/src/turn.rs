@@ -56,10 +56,7 @@ impl Turn {
     /// Ends the turn well: all of its calls or none, then its usage.
     pub fn end(&mut self) -> Result<(), Fault> {
         if !self.calls.is_empty() {
-            if self.finish == Some(FinishReason::Length) {
-                let message = "The token limit cut off a tool call. Raise `maxOutputTokens`.";
-                return Err(Failure::new(ErrorCode::Incomplete, message).into());
-            }
+            self.check_finish()?;
             let calls = self.calls.drain(..).map(complete).collect::<Result<Vec<_>, _>>()?;
             self.events.extend(calls.into_iter().map(ModelEvent::ToolCall));
             self.finish = Some(FinishReason::ToolCalls);
@@ -67,14 +64,25 @@ impl Turn {
         self.events.push(ModelEvent::Usage { usage: self.usage, finish_reason: self.finish });
         Ok(())
     }
+
+    /// A call that was cut off after its name would pass for one without arguments.
+    fn check_finish(&self) -> Result<(), Failure> {
+        let message = match self.finish {
+            Some(FinishReason::Stop | FinishReason::ToolCalls) => return Ok(()),
+            Some(FinishReason::Length) => {
+                "The token limit cut off a tool call. Raise `maxOutputTokens`."
+            }
+            _ => "The provider gave no sign that its tool call is whole. Send the request again.",
+        };
+        Err(Failure::new(ErrorCode::Incomplete, message))
+    }
 }
 
 fn complete(PendingCall { id, name, args, signature }: PendingCall) -> Result<ToolCall, Fault> {
     let args: Value = match args.trim() {
         "" | "null" => json!({}),
         args => serde_json::from_str(args).map_err(|error| {
-            let cause = "The model wrote tool arguments that are not JSON";
-            Fault::new(ErrorCode::UpstreamFailed, cause, &format!("{name}: {error}"))
+            Fault::bad_answer(&format!("the arguments of {name} are not JSON: {error}"))
         })?,
     };
     let id = if id.is_empty() { invent_id() } else { id };

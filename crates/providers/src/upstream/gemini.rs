@@ -129,7 +129,7 @@ impl Protocol for Reader {
             "SAFETY" | "RECITATION" | "LANGUAGE" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII" => {
                 return Err(Fault::refused(&explained()));
             }
-            _ => return Err(Fault::gave_up(&explained())),
+            _ => return Err(Fault::bad_answer(&explained())),
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 mod http;
 mod process;
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures::stream::BoxStream;
 use inbrowser_contract::ModelEvent;
@@ -12,8 +12,18 @@ pub use fastrand::f64 as random;
 pub use http::{Response, post};
 pub use process::run;
 
+pub type Boxed<T> = BoxStream<'static, T>;
+
 /// The events of one turn. The last, and only the last, is a `usage` or an `error`.
-pub type Events = BoxStream<'static, ModelEvent>;
+pub type Events = Boxed<ModelEvent>;
+
+pub fn now() -> SystemTime {
+    SystemTime::now()
+}
+
+pub fn spawn(work: impl Future<Output = ()> + Send + 'static) {
+    tokio::spawn(work);
+}
 
 pub async fn sleep(ms: u32) {
     tokio::time::sleep(Duration::from_millis(ms.into())).await;

@@ -3,6 +3,8 @@
 mod http;
 mod process;
 
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
 use futures::stream::LocalBoxStream;
 use inbrowser_contract::ModelEvent;
 
@@ -10,6 +12,13 @@ pub use http::{Response, post};
 pub use inbrowser_js::sleep;
 pub use js_sys::Math::random;
 pub use process::run;
+pub use wasm_bindgen_futures::spawn_local as spawn;
+
+pub type Boxed<T> = LocalBoxStream<'static, T>;
 
 /// The events of one turn. The last, and only the last, is a `usage` or an `error`.
-pub type Events = LocalBoxStream<'static, ModelEvent>;
+pub type Events = Boxed<ModelEvent>;
+
+pub fn now() -> SystemTime {
+    UNIX_EPOCH + Duration::from_millis(js_sys::Date::now() as u64)
+}

@@ -85,7 +85,7 @@ pub fn finish(reason: &str) -> Result<Option<FinishReason>, Fault> {
             Ok(Some(FinishReason::Length))
         }
         "refusal" => Err(Fault::refused(reason)),
-        "schema_enforcement_failed" => Err(Fault::gave_up(reason)),
+        "schema_enforcement_failed" => Err(Fault::bad_answer(reason)),
         _ => Ok(None),
     }
 }
