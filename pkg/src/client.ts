@@ -71,7 +71,7 @@ export function createRelayModelClient(client: ResumableClient, target: RelayTar
       const open = async () => {
         const body = snapshot({ ...request, ...target });
         let job: JobStream;
-        const start = () => (job = client.stream(JSON.parse(body)));
+        const start = (left: AbortSignal) => (job = client.stream({ ...JSON.parse(body), signal: left }));
         // The turn has ended by now, so a failed cancel has nobody to tell.
         const cancel = () => job.jobId.then((id) => client.cancel(id)).catch(() => {});
         return (await clientWasm()).jobChat(start, cancel, signal);

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { getEventListeners } from 'node:events';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { createResumableClient } from 'inbrowser/client';
+import { createRelayModelClient, createResumableClient } from 'inbrowser/client';
 import { freePort, until } from '../../scripts/processes.ts';
 import { collect, serve } from '../support/loopback.js';
 
@@ -87,6 +87,49 @@ test('`Retry-After` is honoured, and one past the budget ends the start at once'
   const began = performance.now();
   assert.deepEqual([await codes(client.stream(REQUEST)), requests.length], [['rate_limited'], 2]);
   assert.ok(performance.now() - began >= 990);
+});
+
+test('an abort ends a refused start, but not one that may have made a job', async (t) => {
+  for (const [statuses, outcome] of [
+    [[429], 'aborted'],
+    [[502], 'j'],
+    [[502, 429], 'j'],
+  ]) {
+    const controller = new AbortController();
+    const failing = (status) => (response) => {
+      controller.abort();
+      response.writeHead(status).end();
+    };
+    const { client } = await scripted(t, [
+      ...statuses.map(failing),
+      (response) => response.end('{"jobId":"j"}'),
+    ]);
+    const { jobId } = client.stream({ ...REQUEST, signal: controller.signal });
+    assert.equal(await jobId.catch((error) => error.code), outcome);
+  }
+});
+
+test('an abort of a ModelClient ends its refused start too', async (t) => {
+  const controller = new AbortController();
+  const { client, requests } = await scripted(t, [
+    (response) => {
+      controller.abort();
+      response.writeHead(429).end();
+    },
+  ]);
+  let job;
+  const watched = { ...client, stream: (request) => (job = client.stream(request)) };
+  assert.deepEqual(await codes(createRelayModelClient(watched, REQUEST).chat(REQUEST, controller.signal)), [
+    'aborted',
+  ]);
+  await assert.rejects(job.jobId, { code: 'aborted' });
+  assert.equal(requests.length, 1);
+});
+
+test('a cancel has the content type that origin checks ask for', async (t) => {
+  const { client, requests } = await scripted(t, ['']);
+  await client.cancel('j');
+  assert.equal(requests[0].headers['content-type'], 'application/json');
 });
 
 test('a start that hangs or is refused ends within its budget', async (t) => {

@@ -1,7 +1,8 @@
 //! Starting and cancelling: short requests, repeated within a time budget.
 
+use futures::FutureExt;
 use inbrowser_contract::{ErrorCode, Failure};
-use inbrowser_js::{get, sleep, to_error};
+use inbrowser_js::{get, sleep, to_error, unless_aborted};
 use js_sys::{Date, Math};
 use wasm_bindgen::prelude::*;
 use web_sys::AbortSignal;
@@ -11,7 +12,10 @@ use crate::http::{Call, send};
 use crate::machine::{ReconnectReason, Remedy, Setback};
 use crate::options::Options;
 
-/// Posts `body`, and resolves to the job's id. Once it is sent, `signal` no longer stops it,
+/// Also sent without a body: Astro refuses a `DELETE` that has no type.
+const JSON_TYPE: (&str, &str) = ("content-type", "application/json");
+
+/// Posts `body`, and resolves to the job's id. Once a job may exist, `signal` no longer stops it,
 /// so that the caller can still learn which job to cancel.
 #[wasm_bindgen]
 pub async fn start(
@@ -20,14 +24,11 @@ pub async fn start(
     signal: Option<AbortSignal>,
 ) -> Result<String, JsValue> {
     let started = async {
-        if signal.is_some_and(|signal| signal.aborted()) {
-            return Err(Failure::aborted());
-        }
         let options = Options::read(&options)?;
         let key = random_key();
-        let headers = &[("content-type", "application/json"), ("idempotency-key", &key)];
+        let headers = &[JSON_TYPE, ("idempotency-key", &key)];
         let call = Call { method: "POST", url: &options.start_url, headers, body: Some(&body) };
-        get(&persist(&options, &call).await?, "jobId").as_string().ok_or_else(|| {
+        get(&persist(&options, &call, signal).await?, "jobId").as_string().ok_or_else(|| {
             let message = "The answer has no `jobId`. Check that `startUrl` is the relay's.";
             Failure::new(ErrorCode::BadResponse, message)
         })
@@ -41,27 +42,34 @@ pub async fn cancel(options: JsValue, job_id: JsValue) -> Result<(), JsValue> {
     let cancelled = async {
         let options = Options::read(&options)?;
         let url = &options.cancel_url(&job_id.as_string().unwrap_or_default())?;
-        persist(&options, &Call { method: "DELETE", url, headers: &[], body: None }).await
+        let call = Call { method: "DELETE", url, headers: &[JSON_TYPE], body: None };
+        persist(&options, &call, None).await
     };
     cancelled.await.map(drop).map_err(|failure| to_error(&failure))
 }
 
-/// Repeats `call` until it gives an answer, whose JSON is returned.
-async fn persist(options: &Options, call: &Call<'_>) -> Result<JsValue, Failure> {
+/// Repeats `call` until it gives an answer, whose JSON is returned. `signal` stops it between
+/// attempts, for as long as all of them were refused.
+async fn persist(
+    options: &Options,
+    call: &Call<'_>,
+    mut signal: Option<AbortSignal>,
+) -> Result<JsValue, Failure> {
     let deadline = Date::now() + f64::from(options.start_timeout_ms);
     let left_ms = || (deadline - Date::now()) as u32;
     let mut retries = options.retries();
+    let mut wait_ms = 0;
     loop {
+        unless_aborted(signal.clone(), sleep(wait_ms).map(Ok)).await?;
         let attempt = async { send(options, call).await?.json().await };
         let setback = match before(sleep(left_ms().min(options.idle_timeout_ms)), attempt).await {
             Some(Ok(json)) => return Ok(json),
             Some(Err(setback)) => setback,
             None => Setback::lost(ReconnectReason::Idle, "no answer in time"),
         };
+        signal = signal.filter(|_| setback.refused);
         let worth_it = online() || setback.remedy == Remedy::FreshHeaders;
-        match retries.after(setback.remedy, true, Math::random()) {
-            Some(wait_ms) if worth_it && wait_ms < left_ms() => sleep(wait_ms).await,
-            _ => return Err(setback.failure),
-        }
+        let wait = retries.after(setback.remedy, true, Math::random());
+        wait_ms = wait.filter(|&ms| worth_it && ms < left_ms()).ok_or(setback.failure)?;
     }
 }

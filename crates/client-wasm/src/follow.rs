@@ -5,7 +5,9 @@ use std::pin::pin;
 use futures::channel::{mpsc, oneshot};
 use futures::{FutureExt, StreamExt, future, stream};
 use inbrowser_contract::{ErrorCode, Failure, TurnEvent};
-use inbrowser_js::{EventPull, aborted, chunks, describe, sleep, to_error, to_failure, to_js};
+use inbrowser_js::{
+    EventPull, aborted, check_signal, chunks, describe, sleep, to_error, to_failure, to_js,
+};
 use js_sys::{Function, Math, Promise};
 use serde::Serialize;
 use tsify::Tsify;
@@ -39,7 +41,8 @@ pub fn follow(
     from: JsValue,
     signal: Option<AbortSignal>,
 ) -> Result<EventPull, JsValue> {
-    let options = Options::read(&options).map_err(|failure| to_error(&failure))?;
+    let options = check_signal(&signal).and_then(|()| Options::read(&options));
+    let options = options.map_err(|failure| to_error(&failure))?;
     let (events, received) = mpsc::unbounded();
     let (attached, freed) = oneshot::channel::<()>();
     let received = received.take_until(aborted(signal.clone()));

@@ -49,7 +49,9 @@ impl Answer {
 pub async fn send(options: &Options, call: &Call<'_>) -> Result<Answer, Setback> {
     // A token refresh fails while the network is down, so this failure is retried like that one.
     let headers = match options.headers.dyn_ref::<Function>() {
-        Some(ask) => settle(ask.call0(&JsValue::NULL), "`headers` threw ").await?,
+        Some(ask) => settle(ask.call0(&JsValue::NULL), "`headers` threw ")
+            .await
+            .map_err(|unsent| Setback { refused: true, ..unsent })?,
         None => options.headers.clone(),
     };
     let connection = AbortOnDrop::default();

@@ -35,6 +35,8 @@ pub enum Remedy {
 pub struct Setback {
     pub reason: ReconnectReason,
     pub remedy: Remedy,
+    /// Whether the request is known to have had no effect.
+    pub refused: bool,
     /// What to report if the client gives up here.
     pub failure: Failure,
 }
@@ -47,7 +49,8 @@ impl Setback {
         let message = format!(
             "Could not reach the relay: {detail}. Check the network, `startUrl` and the relay's CORS."
         );
-        Self { reason, remedy, failure: Failure::new(ErrorCode::Unreachable, message) }
+        let failure = Failure::new(ErrorCode::Unreachable, message);
+        Self { reason, remedy, refused: false, failure }
     }
 
     /// The answer had an error status. `told` is the failure in its body, if the relay wrote it.
@@ -63,16 +66,19 @@ impl Setback {
             400.. => (Remedy::Nothing, ErrorCode::BadRequest, "Fix the request"),
             _ => (Remedy::Nothing, ErrorCode::BadResponse, "Check that `startUrl` is the relay's"),
         };
+        // A proxy's 5xx may hide the relay's success.
+        let refused = (400..500).contains(&status) || told.is_some();
         let failure = told.filter(|_| code != ErrorCode::LogLost).unwrap_or_else(|| {
             Failure::new(code, format!("The relay answered {status}. {advice}."))
         });
-        Self { reason: ReconnectReason::ConnectFailed, remedy, failure }
+        Self { reason: ReconnectReason::ConnectFailed, remedy, refused, failure }
     }
 }
 
 impl From<Failure> for Setback {
     fn from(failure: Failure) -> Self {
-        Self { reason: ReconnectReason::ConnectFailed, remedy: Remedy::Nothing, failure }
+        let reason = ReconnectReason::ConnectFailed;
+        Self { reason, remedy: Remedy::Nothing, refused: false, failure }
     }
 }
 
