@@ -1,6 +1,6 @@
 // Clients that are made of other clients.
 import { clientWasm } from './client-wasm.ts';
-import type { ErrorCode, ModelClient, ModelEvent } from './contract.ts';
+import type { ErrorCode, ModelClient, ModelEvent, ModelRequest } from './contract.ts';
 import { modelEvents } from './turn.ts';
 
 /** The event that ends a failed turn. */
@@ -13,6 +13,7 @@ export type ModelErrorEvent = Extract<ModelEvent, { kind: 'error' }>;
 export function withRetry(client: ModelClient, { maxAttempts }: { maxAttempts?: number } = {}): ModelClient {
   return {
     id: client.id,
+    subscription: client.subscription,
     get supportsTools() {
       return client.supportsTools;
     },
@@ -33,6 +34,32 @@ const UNAVAILABLE: readonly (ErrorCode | undefined)[] = [
   'wasm_unavailable',
   'crashed',
 ];
+
+const failed = (code: ErrorCode, message: string): ModelEvent => ({ kind: 'error', message, code });
+
+/** A turn that ends with one `usage` or `error`, even if `client` throws or just stops. */
+async function* oneEnding(
+  client: ModelClient,
+  request: ModelRequest,
+  signal: AbortSignal,
+): AsyncGenerator<ModelEvent> {
+  let ending: ModelEvent | undefined;
+  try {
+    for await (const event of client.chat(request, signal)) {
+      if (event.kind === 'usage' || event.kind === 'error') {
+        ending = event;
+        break;
+      }
+      yield event;
+    }
+  } catch (thrown) {
+    const { code, message = String(thrown) } = Object(thrown);
+    const cause = UNAVAILABLE.includes(code) ? code : 'upstream_failed';
+    ending ??= failed(signal.aborted ? 'aborted' : cause, message);
+  }
+  const cause = signal.aborted ? 'aborted' : 'incomplete';
+  yield ending ?? failed(cause, 'The answer stopped before its end. Send the request again.');
+}
 
 /** Which failures of the first client go to the second. */
 export interface FallbackOptions {
@@ -60,6 +87,7 @@ export function withFallback(
   };
   return {
     id: `${first.id}|${second.id}`,
+    subscription: first.subscription || second.subscription,
     get supportsTools() {
       return first.supportsTools && second.supportsTools;
     },
@@ -68,17 +96,24 @@ export function withFallback(
       const work = new AbortController();
       const stop = (): void => work.abort();
       async function* turn(): AsyncGenerator<ModelEvent> {
+        try {
+          signal?.addEventListener('abort', stop, { signal: work.signal });
+        } catch {
+          return yield failed(
+            'bad_request',
+            'Set `signal` to an `AbortSignal`, such as `controller.signal`.',
+          );
+        }
         if (signal?.aborted) stop();
-        signal?.addEventListener('abort', stop, { signal: work.signal });
         try {
           let [begun, unavailable] = [false, false];
-          for await (const event of first.chat(request, work.signal)) {
+          for await (const event of oneEnding(first, request, work.signal)) {
             unavailable = !begun && fallsBack(event);
             if (unavailable) break;
             begun = true;
             yield event;
           }
-          if (unavailable) yield* second.chat(request, work.signal);
+          if (unavailable) yield* oneEnding(second, request, work.signal);
         } finally {
           stop();
         }

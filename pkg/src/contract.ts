@@ -22,6 +22,8 @@ export interface ModelClient {
   readonly id: string;
   /** Whether a request's `tools` can be called. */
   readonly supportsTools: boolean;
+  /** Whether it spends its owner's personal login. A relay then serves no anonymous caller with it. */
+  readonly subscription?: boolean;
   /**
    * One turn. It ends with exactly one `usage` or one `error`, and never throws.
    * Aborting `signal`, or leaving the loop, stops the work.

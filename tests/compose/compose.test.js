@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { getEventListeners, once } from 'node:events';
 import { describe, test } from 'node:test';
 import { sumModelUsage, withFallback, withRetry } from 'inbrowser';
+import { createRelayModelClient, createResumableClient } from 'inbrowser/client';
 import { openaiCompatModelClient } from 'inbrowser/providers/openai-compat';
 import { until } from '../../scripts/processes.ts';
 import { collect, serve } from '../support/loopback.js';
@@ -99,6 +100,33 @@ describe('withFallback', () => {
       assert.equal(await answer([error(code)], { when: () => true }), 'first');
   });
 
+  test('a client that throws or just stops still gives one ending', async () => {
+    const ending = (events, thrown) => ({
+      async *chat() {
+        yield* events;
+        if (thrown) throw thrown;
+      },
+    });
+    const broken = new Error('No');
+    for (const [client, expected] of [
+      [{ chat: () => assert.fail('No') }, ['upstream_failed']],
+      [ending([TEXT], broken), ['text', 'upstream_failed']],
+      [ending([USAGE], broken), ['usage']],
+      [ending([TEXT]), ['text', 'incomplete']],
+    ]) {
+      for (const pair of [
+        [client, playing()],
+        [ending([], error('not_ready')), client],
+      ]) {
+        const events = await collect(withFallback(...pair).chat(HELLO));
+        assert.deepEqual(
+          events.map((event) => event.code ?? event.kind),
+          expected,
+        );
+      }
+    }
+  });
+
   test('works where no wasm can load', async (t) => {
     const page = await openPage(t, (await serveSite(t)).url);
     await page.route('**/*.wasm', (route) => route.abort());
@@ -124,6 +152,27 @@ test('leaving a wrapped turn stops the work, even during a read, and leaves no l
     await events.return();
     await until(() => client.signals[0].aborted && getEventListeners(signal, 'abort').length === 0);
   }
+});
+
+test('a signal that is no AbortSignal is named by every client, and nothing is sent', async (t) => {
+  const { url, requests } = await serve(t, (response) => response.end());
+  const provider = openaiCompatModelClient({ model: 'm', baseUrl: url });
+  const [relay, target] = [createResumableClient({ startUrl: url }), { provider: 'p', model: 'm' }];
+  const clients = [
+    provider,
+    withRetry(provider),
+    withFallback(provider, provider),
+    createRelayModelClient(relay, target),
+  ];
+  const controller = new AbortController();
+  for (const signal of [controller, { signal: controller.signal }, { aborted: true }, 'stop', false]) {
+    const jobs = [relay.stream({ ...HELLO, ...target, signal }), relay.resume('j', { signal })];
+    for (const events of [...jobs, ...clients.map((client) => client.chat(HELLO, signal))]) {
+      const [{ code, message }, ...rest] = await collect(events);
+      assert.deepEqual([code, /`signal`/.test(message), rest], ['bad_request', true, []], message);
+    }
+  }
+  assert.deepEqual(requests, []);
 });
 
 test('sumModelUsage adds what is there, and invents nothing', () => {

@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { withFallback, withRetry } from 'inbrowser';
 import { createResumableClient } from 'inbrowser/client';
 import { createMemoryJobStore, createRelay } from 'inbrowser/relay';
 import { freePort, startProcess, tempFolder } from '../../scripts/processes.ts';
@@ -60,3 +61,33 @@ for (const [name, start] of Object.entries(relays)) {
     }
   });
 }
+
+test('a subscription serves no anonymous caller, however it is wrapped', async (t) => {
+  const { claudePath } = standIn({ stdout: claudeWire.frames(REPLY).join('') });
+  const offline = {
+    async *chat() {
+      yield { kind: 'error', code: 'unreachable', message: 'No' };
+    },
+  };
+  const wrappers = [
+    (client) => client,
+    withRetry,
+    (client) => withFallback(client, offline),
+    (client) => withFallback(offline, client),
+  ];
+  for (const factory of await Promise.all(['claude-cli', 'claude-code'].map(factoryOf))) {
+    for (const wrap of wrappers) {
+      const firstEvent = async (guard) => {
+        const providers = { claude: (asked) => wrap(factory({ ...asked, claudePath })) };
+        const relay = createRelay({ store: createMemoryJobStore(), providers, logger: {}, ...guard });
+        t.after(() => relay.stop());
+        const fetchImpl = (url, init) => relay.fetch(new Request(url, init));
+        const client = createResumableClient({ startUrl: 'http://localhost/api/inference/job', fetchImpl });
+        return (await collect(client.stream({ ...HELLO, provider: 'claude', model: 'm', apiKey: 'x' })))[0];
+      };
+      assert.match((await firstEvent({})).message, /`authorize`/);
+      assert.equal((await firstEvent({ authorize: () => 'ada' })).text, 'Hi');
+      assert.equal((await firstEvent({ allowAnonymous: true })).text, 'Hi');
+    }
+  }
+});

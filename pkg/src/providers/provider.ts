@@ -27,11 +27,12 @@ export const SUBSCRIPTION = { keyless: true, subscription: true } as const;
 
 const load = /* @__PURE__ */ loadOnce(init);
 
-/** A client for one of the providers in crates/providers. Those that `run` a program have no tools. */
+/** A client for a provider in crates/providers. Those that `run` a program use its login, and no tools. */
 export function providerClient(kind: Kind, options: ProviderOptions, run?: typeof runProgram): ModelClient {
   return {
     id: `${kind}:${options?.model}`,
     supportsTools: !run,
+    subscription: Boolean(run),
     chat(request, signal) {
       const open = async () => {
         const json = snapshot({ kind, options, request });

@@ -54,6 +54,13 @@ export function splitOptions(options: RelayOptions): { settings: string; hooks: 
   const { providers, authorize, allowedHosts, basePath, limits } = options;
   const logger: RelayLogger = options.logger ?? { warn: console.warn, error: console.error };
   const allowAnonymous = options.allowAnonymous === true;
+  const requireGuard = (name: string): void => {
+    if (authorize || allowAnonymous) return;
+    refuse(
+      `Anyone who reaches this relay could spend your money through the provider "${name}". Identify ` +
+        'callers with `authorize`, or set `allowAnonymous: true` if middleware guards the routes.',
+    );
+  };
   const apiKeys = new Map(Object.entries(options.apiKeys ?? {}));
   const factories = new Map<string, MarkedFactory>();
 
@@ -65,12 +72,7 @@ export function splitOptions(options: RelayOptions): { settings: string; hooks: 
     let key: KeyRule = entry.keyless ? 'optional' : 'caller';
     if (factory.subscription) key = 'subscription';
     if (apiKeys.has(name)) key = 'server';
-    if ((key === 'server' || key === 'subscription') && !authorize && !allowAnonymous) {
-      refuse(
-        `Anyone who reaches this relay could spend your money through the provider "${name}". Identify ` +
-          'callers with `authorize`, or set `allowAnonymous: true` if middleware guards the routes.',
-      );
-    }
+    if (key === 'server' || key === 'subscription') requireGuard(name);
     return [name, { key, models: entry.models, allowedUrls: entry.allowedUrls ?? factory.allowedUrls }];
   });
   if (rules.length === 0) refuse('Fix `providers`: name at least one.');
@@ -91,7 +93,10 @@ export function splitOptions(options: RelayOptions): { settings: string; hooks: 
   const hooks: Hooks = {
     chat(body, signal) {
       const { provider, model, apiKey, ...request }: NormalizedRequest = JSON.parse(body);
-      return (factories.get(provider) as ModelClientFactory)({ apiKey, model }).chat(request, signal);
+      const client = (factories.get(provider) as ModelClientFactory)({ apiKey, model });
+      // A wrapped factory has lost its mark, but its clients have not.
+      if (client.subscription) requireGuard(provider);
+      return client.chat(request, signal);
     },
     async apiKey(body, request) {
       const req: NormalizedRequest = JSON.parse(body);
