@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use crate::store::Status;
 use crate::{Id, Lines};
 
-/// A reader that lags by more than about this much goes to the store.
+/// Past this size a feed forgets the older half. A reader that still needs it goes to the store.
 const RECENT_BYTES: usize = 1024;
 
 pub struct Feed {
@@ -52,7 +52,7 @@ impl Feed {
                 return false;
             }
             if tail.recent.text().len() > RECENT_BYTES {
-                tail.recent = Lines::default();
+                tail.recent = Lines::new(tail.recent.last(tail.recent.count() / 2).into());
             }
             tail.recent.extend(lines);
             tail.len += lines.count();

@@ -3,12 +3,13 @@
 mod queries;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::thread;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use rusqlite::{Connection, TransactionBehavior};
-use tokio::sync::Mutex;
+use tokio::sync::oneshot;
 
 use self::queries::{append, claimed, create, expire, lapsed, read, renew, status};
 use super::{Append, Appended, Claimed, Cursor, Error, NewJob, Page, Result, Status, Store};
@@ -35,12 +36,12 @@ impl SqliteStore {
             if switch().is_ok() {
                 break;
             }
-            std::thread::sleep(Duration::from_millis(10));
+            thread::sleep(Duration::from_millis(10));
         }
         switch()?;
         Ok(Self {
-            writer: Session::new(writer, TransactionBehavior::Immediate),
-            reader: Session::new(connect(path.as_ref())?, TransactionBehavior::Deferred),
+            writer: Session::start(writer, TransactionBehavior::Immediate),
+            reader: Session::start(connect(path.as_ref())?, TransactionBehavior::Deferred),
         })
     }
 }
@@ -68,27 +69,33 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
     Ok(connection)
 }
 
-/// A connection that runs one transaction at a time, in order of arrival, off the async threads.
-struct Session(Arc<Mutex<Connection>>);
+/// A connection on a thread of its own, which runs transactions in order of arrival. Behind an async
+/// lock instead, each would wait a whole turn of a busy scheduler.
+struct Session(mpsc::Sender<Task>);
+
+type Task = Box<dyn FnOnce(&mut Connection) + Send>;
 
 impl Session {
-    fn new(mut connection: Connection, behavior: TransactionBehavior) -> Self {
+    fn start(mut connection: Connection, behavior: TransactionBehavior) -> Self {
         connection.set_transaction_behavior(behavior);
-        Self(Arc::new(Mutex::new(connection)))
+        let (sender, tasks) = mpsc::channel::<Task>();
+        thread::spawn(move || tasks.into_iter().for_each(|task| task(&mut connection)));
+        Self(sender)
     }
 
     async fn run<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let mut connection = Arc::clone(&self.0).lock_owned().await;
-        let done = tokio::task::spawn_blocking(move || {
+        let transact = |connection: &mut Connection| {
             let db = connection.transaction()?;
             let value = work(&db)?;
             db.commit()?;
             Ok(value)
-        });
-        done.await.map_err(|error| Error::Failed(error.to_string()))?
+        };
+        let (answer, answered) = oneshot::channel();
+        let _ = self.0.send(Box::new(|connection| drop(answer.send(transact(connection)))));
+        answered.await.unwrap_or_else(|_| Err(Error::Failed("SQLite's thread has died".into())))
     }
 }
 
