@@ -65,8 +65,9 @@ async function chaos(t, upstream, front, relays) {
       await run(begun);
     }
   });
-  await Promise.all(lanes);
-  await killing;
+  // Even after a failure, no lane and no restart may outlast the test.
+  await Promise.allSettled(lanes);
+  await Promise.all([...lanes, await killing]);
 
   for (const { tag, count, events, jobId } of results) {
     const ending = events.at(-1).code ?? 'usage';

@@ -57,6 +57,11 @@ for (const kind of ['native', 'js']) {
       );
     });
 
+    test('a start response states its length, so that a proxy can tell a cut one', async () => {
+      const response = await post(relay, scripted({ count: 0 }));
+      assert.equal(response.headers.get('content-length'), String((await response.text()).length));
+    });
+
     test('reads from an offset, and Last-Event-ID wins over it', async () => {
       const job = await start(relay, scripted({ count: 3 }));
       await replay(job);

@@ -1,7 +1,7 @@
 //! Every status, header and error body that the relay sends.
 
 use futures::stream::BoxStream;
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
+use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 use inbrowser_contract::{ErrorCode, Failure};
 use serde_json::{Value, json};
@@ -42,7 +42,12 @@ pub fn events(frames: BoxStream<'static, String>) -> Reply {
 
 fn json(status: StatusCode, value: &Value) -> Reply {
     let headers = [(CONTENT_TYPE, "application/json"), (CACHE_CONTROL, "no-store")];
-    reply(status, headers, Body::Json(value.to_string()))
+    let text = value.to_string();
+    let length = text.len().into();
+    let mut reply = reply(status, headers, Body::Json(text));
+    // Without it, a proxy on HTTP/1.0 takes a body that a crash cut short for a whole one.
+    reply.headers_mut().insert(CONTENT_LENGTH, length);
+    reply
 }
 
 fn reply(

@@ -97,7 +97,8 @@ async function send(response: Response, res: ServerResponse): Promise<void> {
   for (const [name, value] of response.headers) res.setHeader(name, value);
   // The rest of the body stays unread, so the connection can carry no other request.
   if (response.status === 413) res.setHeader('connection', 'close');
-  res.flushHeaders();
+  // A stream's headers go out at once. Any other's go in one write with its body.
+  if (!response.headers.has('content-length')) res.flushHeaders();
 
   const reader = response.body?.getReader();
   if (!reader) return void res.end();
