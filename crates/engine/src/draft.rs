@@ -7,43 +7,65 @@ use inbrowser_kernels::GROUP;
 /// With the token before them, a draft's tokens share one read of the weights.
 const DRAFT_TOKENS: usize = GROUP - 1;
 
-/// How many of the last tokens must match for a draft to be worth checking, at best and at worst.
-const SHORTEST_MATCH: usize = 2;
-const LONGEST_MATCH: usize = 12;
+/// The chance that a guess is right after a match of 1, 2, … tokens, until the answer shows better.
+const FIRST_ODDS: [f32; 6] = [0.2, 0.3, 0.45, 0.6, 0.7, 0.85];
+
+/// How much one guess moves those odds.
+const LEARNING_RATE: f32 = 0.15;
+
+/// Longer matches than this are not told apart.
+const LONGEST_MATCH: usize = 48;
 
 pub struct Drafter {
-    needed: usize,
-}
-
-impl Default for Drafter {
-    fn default() -> Self {
-        Self { needed: SHORTEST_MATCH + 1 }
-    }
+    odds: [f32; FIRST_ODDS.len()],
+    /// What checking one more token costs, as a share of a plain step.
+    cost: f32,
+    /// How much of the context the odds have learned from, or need not.
+    learned: usize,
 }
 
 impl Drafter {
-    /// Up to `most` tokens: those after the longest earlier copy of the context's end.
-    pub fn draft<'a>(&self, context: &'a [u32], most: usize) -> &'a [u32] {
-        let matched = |end: usize| {
-            let pairs = context[..end].iter().rev().zip(context.iter().rev());
-            pairs.take(4 * LONGEST_MATCH).take_while(|(earlier, last)| earlier == last).count()
-        };
-        match (1..context.len()).map(|end| (matched(end), end)).max() {
-            Some((length, end)) if length >= self.needed => {
-                &context[end..context.len().min(end + most.min(DRAFT_TOKENS))]
+    pub fn new(prompt_tokens: usize, cost: f32) -> Self {
+        Self { odds: FIRST_ODDS, cost, learned: prompt_tokens }
+    }
+
+    /// Up to `most` tokens: as many as are likely enough to repay their checking.
+    pub fn draft<'a>(&mut self, context: &'a [u32], most: usize) -> &'a [u32] {
+        self.learn(context);
+        let Some((matched, guesses)) = look_up(context) else { return &[] };
+        let mut chance = 1.0;
+        let worthwhile =
+            (matched..).take(most.min(DRAFT_TOKENS).min(guesses.len())).take_while(|&length| {
+                chance *= *self.odds_after(length);
+                chance > self.cost
+            });
+        &guesses[..worthwhile.count()]
+    }
+
+    /// Scores the guess that each new token would have had. That is free, so the odds follow the
+    /// answer even while nothing is drafted.
+    fn learn(&mut self, context: &[u32]) {
+        for at in std::mem::replace(&mut self.learned, context.len())..context.len() {
+            if let Some((matched, guesses)) = look_up(&context[..at]) {
+                let odds = self.odds_after(matched);
+                *odds += LEARNING_RATE * (f32::from(guesses[0] == context[at]) - *odds);
             }
-            _ => &[],
         }
     }
 
-    /// A miss asks for a longer match next time, and a full hit for a shorter one.
-    pub fn learn(&mut self, drafted: usize, accepted: usize) {
-        if drafted > 0 && accepted == 0 {
-            self.needed = (self.needed + 2).min(LONGEST_MATCH);
-        } else if drafted > 0 && accepted == drafted {
-            self.needed = (self.needed - 1).max(SHORTEST_MATCH);
-        }
+    fn odds_after(&mut self, matched: usize) -> &mut f32 {
+        &mut self.odds[matched.min(FIRST_ODDS.len()) - 1]
     }
+}
+
+/// The length of the longest earlier copy of the context's end, and what followed it.
+fn look_up(context: &[u32]) -> Option<(usize, &[u32])> {
+    let matched = |end: usize| {
+        let pairs = context[..end].iter().rev().zip(context.iter().rev());
+        pairs.take(LONGEST_MATCH).take_while(|(earlier, last)| earlier == last).count()
+    };
+    let ends = (1..context.len()).filter(|&end| context.last() == Some(&context[end - 1]));
+    ends.map(|end| (matched(end), end)).max().map(|(matched, end)| (matched, &context[end..]))
 }
 
 #[cfg(test)]
@@ -53,18 +75,22 @@ mod tests {
     #[test]
     fn the_longest_match_wins_over_the_latest() {
         let context = [1, 2, 3, 4, 50, 51, 52, 53, 9, 2, 3, 4, 60, 1, 2, 3, 4];
-        assert_eq!(Drafter::default().draft(&context, 8), [50, 51, 52]);
-        assert_eq!(Drafter::default().draft(&context, 1), [50]);
+        let draft = |cost, most| Drafter::new(context.len(), cost).draft(&context, most).to_vec();
+        assert_eq!(draft(0.3, 8), [50, 51, 52]);
+        assert_eq!(draft(0.3, 1), [50]);
+        assert_eq!(draft(0.5, 8), [50]);
     }
 
     #[test]
-    fn it_backs_off_after_a_miss_and_returns_after_hits() {
-        let context = [1, 2, 3, 7, 8, 9, 1, 2, 3];
-        let mut drafter = Drafter::default();
-        drafter.learn(3, 0);
+    fn it_backs_off_after_misses_and_returns_after_hits() {
+        // Three known tokens, each time followed by a new one.
+        let mut context: Vec<u32> = (10..20).flat_map(|new| [new, 1, 2, 3]).collect();
+        assert!(!Drafter::new(context.len(), 0.3).draft(&context, 8).is_empty());
+        let mut drafter = Drafter::new(4, 0.3);
         assert!(drafter.draft(&context, 8).is_empty());
-        drafter.learn(3, 3);
-        drafter.learn(3, 3);
-        assert_eq!(drafter.draft(&context, 8), [7, 8, 9]);
+
+        context.extend((0..6).flat_map(|run| (0..8).chain(0..8).map(move |i| 100 + 10 * run + i)));
+        context.extend([99, 1, 2, 3]);
+        assert!(!drafter.draft(&context, 8).is_empty());
     }
 }

@@ -44,6 +44,12 @@ impl Matrix {
         }
     }
 
+    /// About what one more token in a group costs, as a share of the first. It is little only where
+    /// the first is bound by memory, and not by unpacking or multiplying.
+    pub fn extra_token_cost(&self) -> f32 {
+        if cfg!(target_feature = "relaxed-simd") && self.format() == Format::Q8 { 0.3 } else { 0.6 }
+    }
+
     /// How many rows have been pushed.
     pub fn rows(&self) -> usize {
         let blocks = match &self.tiles {

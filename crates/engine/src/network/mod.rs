@@ -102,6 +102,11 @@ impl Network {
         common
     }
 
+    /// What one more token in a small batch costs, as a share of the first.
+    pub fn extra_token_cost(&self) -> f32 {
+        self.layers[0].gate_up.0[0].extra_token_cost()
+    }
+
     pub fn cached_tokens(&self) -> usize {
         self.cached.len()
     }
