@@ -147,6 +147,18 @@ test('a file that changed since the first half is fetched whole', async (t) => {
   );
 });
 
+test("a network's sign-in page, or a wrong template, costs nothing that is already here", async (t) => {
+  const page = await tab(await profile(t));
+  assert.equal((await answer(page, {}, { chatTemplate: '{% if' })).end.code, 'bad_request');
+  assert.deepEqual(weightRequests(), []);
+
+  await answer(page, { cut: 0.3 });
+  assert.match((await answer(page, { body: '<html>Sign in' })).end.message, /HTML page/);
+  await answer(page, {}, { chatTemplate: '{% if' });
+  await assertAnswers(page);
+  assert.ok(weightRequests().at(-1).from > SIZE * 0.28);
+});
+
 test('a server that ignores Range still completes the model', async (t) => {
   const page = await tab(await profile(t));
   await answer(page, { cut: 0.3 });

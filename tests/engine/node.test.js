@@ -9,7 +9,7 @@ import * as local from 'inbrowser/local';
 import { fetchModel, modelsDir } from '../../scripts/models.ts';
 import { root } from '../../scripts/shell.ts';
 import { cases as cacheCases } from './inside/cache.js';
-import { read, sleep, user } from './inside/check.js';
+import { read, sleep, until, user } from './inside/check.js';
 import { runCase } from './inside/context.js';
 import { cases } from './inside/engine.js';
 import { startSite } from './site.js';
@@ -60,6 +60,22 @@ test('idle threads use no CPU', async () => {
   const { user: spent, system } = process.cpuUsage(before);
   await engine.dispose();
   assert.ok(spent + system < 200_000, `${spent + system} µs`);
+});
+
+test('two engines share one download, and a delete waits for it', async () => {
+  const options = { ...local.smollm2_135m, weightsBaseUrl: `${site.url}/models/-` };
+  await local.deleteCachedModel(options);
+  site.log.length = 0;
+  const engines = [local.createWorkerEngine(options), local.createWorkerEngine(options)];
+  await Promise.all(engines.map((engine) => engine.ensureReady().then(() => engine.dispose())));
+  assert.equal(site.log.length, 5);
+
+  await local.deleteCachedModel(options);
+  const loading = hello(options);
+  await until(async () => (await local.listCachedModels()).length > 0, 'the download has begun');
+  assert.equal(await local.deleteCachedModel(options), true);
+  await loading;
+  assert.deepEqual(readdirSync(cache), []);
 });
 
 test('a damaged cache heals', async () => {

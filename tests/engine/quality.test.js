@@ -77,10 +77,10 @@ describe('logits', { concurrency: 2 }, () => {
   }
 
   // 70% of what `npm run bench -- quality` measures for stock candle's Q4_0.
-  test('360M as q4: KL at most 0.06', async (t) => {
+  test('360M as q4: KL at most 0.059', async (t) => {
     const { kl } = await score('model-relaxed', { ...smollm2_360m, dtype: 'q4' });
     t.diagnostic(`KL ${kl}`);
-    assert.ok(kl <= 0.06, `${kl}`);
+    assert.ok(kl <= 0.059, `${kl}`);
   });
 });
 

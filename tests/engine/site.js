@@ -49,7 +49,7 @@ async function sendModelFile(request, response, [query, ...names], log) {
   const path = join(modelsDir, ...names);
   if (faults.redirect)
     return response.writeHead(302, { location: `${faults.redirect}/${names.join('/')}` }).end();
-  if (faults.body) return response.end(faults.body);
+  if (faults.body) return response.setHeader('content-type', 'text/html').end(faults.body);
   if (faults.status || !existsSync(path)) return response.writeHead(Number(faults.status ?? 404)).end();
 
   const size = statSync(path).size - Number(faults.short ?? 0);

@@ -138,6 +138,12 @@ test('tool calls are parsed wherever the tokens end, and what is no call stays t
       '',
       'tool_calls',
     ],
+    [
+      call('{"name":"f","arguments":[1234567890123456789]}'),
+      [['f', [1234567890123456800]]],
+      '',
+      'tool_calls',
+    ],
     [call('{oops}') + call('{"arguments":1}'), [], call('{oops}') + call('{"arguments":1}'), 'stop'],
     [`${call('{"name":"f"}')}<tool_call>{"na`, [['f', {}]], '<tool_call>{"na', 'length', cutOff],
   ]) {

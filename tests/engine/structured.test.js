@@ -129,6 +129,58 @@ test('with thinking on, reasoning comes first and the answer still fits its sche
   assert.match(JSON.parse(text), /^(Paris|Rome)$/);
 });
 
+test('tags inside a JSON answer are part of it', async (t) => {
+  const page = await pageFor(t, smollm2_135m);
+  const value = 'a <think>b</think> <tool_call>[]</tool_call> c';
+  const tools = [{ type: 'function', function: { name: 'f', description: '', parameters: {} } }];
+  const [ignored, { text }] = await page.evaluate(
+    async ({ value, tools, chatTemplate }) => {
+      const capabilities = {
+        ...local.smollm2_135m.capabilities,
+        supportsThinking: true,
+        supportsTools: true,
+      };
+      const ask = (changes) =>
+        read(
+          start({ capabilities, ...changes }).generate(user(`Repeat in quotes: "${value}"`), {
+            tools,
+            responseFormat: { jsonSchema: { const: value } },
+          }),
+        );
+      return [await ask({}), await ask({ chatTemplate })];
+    },
+    {
+      value,
+      tools,
+      chatTemplate: `{{ '' if not tools else ' ' }}<|im_start|>user\n{{ messages[0].content }}<|im_end|>\n<|im_start|>assistant\n`,
+    },
+  );
+  assert.match(`${ignored.end.code}: ${ignored.end.message}`, /^unsupported: .*no place for tools/);
+  assert.equal(JSON.parse(text), value);
+});
+
+test('schemas as zod writes them are enforced, or refused by name', async (t) => {
+  const page = await pageFor(t, smollm2_135m);
+  const [record, lookahead] = await page.evaluate(() => {
+    const engine = start({ cache: false });
+    const ask = (jsonSchema) => read(engine.generate(user('Give JSON.'), { responseFormat: { jsonSchema } }));
+    const counts = {
+      type: 'object',
+      propertyNames: { type: 'string' },
+      additionalProperties: { const: 1 },
+      maxProperties: 1,
+      enum: undefined,
+    };
+    const properties = { counts, propertyNames: { type: 'string', maxLength: 0 } };
+    return Promise.all([
+      ask({ type: 'object', properties, required: Object.keys(properties), additionalProperties: false }),
+      ask({ type: 'string', pattern: '^(?!a)b$' }),
+    ]);
+  });
+  assert.deepEqual(Object.keys(JSON.parse(record.text || record.end.message)), ['counts', 'propertyNames']);
+  assert.match(lookahead.end.message, /`pattern`.*look-around/);
+});
+
 /** Asserts that the wasm memory is within the weights, the KV cache of `tokens`, and 96 MB. */
 function assertMemory(t, { bytes, needs, tokens }) {
   const kvPerToken = (needs.memoryBytes - needs.weightBytes - 96e6) / 8192;
@@ -145,6 +197,7 @@ test('cold or cached, memory is the weights, the KV cache and at most 96 MB', as
       const needs = await local.inspectModel({ ...local.smollm2_360m, weightsBaseUrl: '/models/-' });
       const engine = start({ workerUrl });
       const { end } = await read(engine.generate(user('word '.repeat(600)), { maxNewTokens: 20 }));
+      equal(await engine.countTokens(user(`a${' word'.repeat(400_000)}`)), 400_031);
       const { bytes } = await ask('report');
       await engine.dispose();
       return { bytes, needs, tokens: end.promptTokens + end.outputTokens };

@@ -11,14 +11,14 @@ export async function loadBuild(build, preset, base) {
     return glue;
   };
   const importer = (await open('weights')).begin(JSON.stringify(preset));
-  const loader = (await open(build)).newLoader();
+  const loader = (await open(build)).newLoader(undefined, preset.capabilities.contextWindow);
   const next = () => JSON.parse(importer.remaining())[0];
   for (let wanted = next(); wanted; wanted = next()) {
     const { body } = await fetch(`${base}/${preset.model.modelId}/${wanted.file}`);
     for await (const bytes of body) loader.push(importer.push(bytes));
     loader.push(importer.endFile());
   }
-  return loader.finish(undefined, preset.capabilities.contextWindow);
+  return loader.finish();
 }
 
 /** A loaded build's logits at every step of a reference chat, fed the reference's own tokens. */

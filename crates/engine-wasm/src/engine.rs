@@ -11,7 +11,7 @@ use futures::stream::{self, LocalBoxStream};
 use futures::{FutureExt, StreamExt, TryFutureExt};
 use inbrowser_contract::engine::{EngineEvent, EngineMessage, EngineState, LoadProgress};
 use inbrowser_contract::{ErrorCode, Failure, one_ending};
-use inbrowser_js::{EventPull, aborted, to_error, to_js};
+use inbrowser_js::{EventPull, aborted, check_signal, to_error, to_js};
 use js_sys::{Function, Promise};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::{future_to_promise, spawn_local};
@@ -70,6 +70,9 @@ impl EngineCore {
     fn interrupted(&self, signal: Option<AbortSignal>) -> impl Future<Output = Failure> + use<> {
         let disposed = self.disposed.clone();
         async {
+            if let Err(failure) = check_signal(&signal) {
+                return failure;
+            }
             match future::select(disposed, pin!(aborted(signal))).await {
                 Either::Left(_) => {
                     Failure::new(ErrorCode::Disposed, "The engine was disposed. Create another.")

@@ -14,7 +14,7 @@ use wasm_bindgen_futures::spawn_local;
 use web_sys::AbortSignal;
 
 use crate::foreign::{ForeignEngine, settled};
-use crate::request::{check_json, check_length, check_schemas};
+use crate::request::{check_length, plain_json, with_plain_schemas};
 
 /// The core of `createEngineModelClient(engine).chat`.
 #[wasm_bindgen(js_name = engineChat)]
@@ -49,11 +49,10 @@ pub fn engine_chat(
 fn read(request: JsValue) -> Result<ModelRequest, Failure> {
     let messages = get(&request, "messages");
     check_length(&messages)?;
-    check_schemas(&request)?;
-    Array::from(&messages)
-        .iter()
-        .try_for_each(|message| check_json("toolCalls", &get(&message, "toolCalls")))?;
-    from_js("request", request)
+    for message in Array::from(&messages).iter() {
+        plain_json("toolCalls", get(&message, "toolCalls"))?;
+    }
+    from_js("request", with_plain_schemas(&request)?)
 }
 
 /// An engine's chat has only text, so calls and results become lines of it.

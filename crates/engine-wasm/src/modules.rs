@@ -19,16 +19,21 @@ extern "C" {
     #[wasm_bindgen(method, getter)]
     pub fn threads(this: &ModelInstance) -> Promise;
     #[wasm_bindgen(method, catch, js_name = newLoader)]
-    pub fn new_loader(this: &ModelInstance) -> Thrown<Loader>;
+    pub fn new_loader(
+        this: &ModelInstance,
+        chat_template: Option<&str>,
+        context_window: u32,
+    ) -> Thrown<Loader>;
 
     pub type Loader;
     #[wasm_bindgen(method, catch)]
     pub fn push(this: &Loader, bytes: &Uint8Array) -> Thrown<()>;
     #[wasm_bindgen(method, catch)]
-    pub fn finish(this: &Loader, chat_template: Option<&str>, context_window: u32)
-    -> Thrown<Model>;
+    pub fn finish(this: &Loader) -> Thrown<Model>;
 
     pub type Model;
+    #[wasm_bindgen(method, js_name = contextWindow)]
+    pub fn context_window(this: &Model) -> u32;
     #[wasm_bindgen(method, catch)]
     pub fn prompt(this: &Model, messages: &str) -> Thrown<Uint32Array>;
     #[wasm_bindgen(method, catch)]

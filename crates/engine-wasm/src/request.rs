@@ -3,7 +3,7 @@
 use inbrowser_contract::engine::{EngineMessage, EngineSettings, GenerateOpts, ModelPreset};
 use inbrowser_contract::{ErrorCode, Failure};
 use inbrowser_js::{describe, from_js, get};
-use js_sys::{Array, JSON, JsString};
+use js_sys::{Array, JSON, JsString, Object, Reflect};
 use wasm_bindgen::prelude::*;
 
 use crate::runtime::Runtime;
@@ -26,8 +26,7 @@ pub struct Request {
 
 impl Request {
     pub fn read(messages: JsValue, opts: JsValue) -> Result<Self, Failure> {
-        check_schemas(&opts)?;
-        let opts: GenerateOpts = from_js("opts", opts)?;
+        let opts: GenerateOpts = from_js("opts", with_plain_schemas(&opts)?)?;
         opts.validate()?;
         Ok(Self { messages: read_messages(messages)?, opts })
     }
@@ -63,23 +62,29 @@ pub fn check_length(messages: &JsValue) -> Result<(), Failure> {
     Err(Failure::new(ErrorCode::ContextOverflow, format!("The chat has {excess}. Shorten it.")))
 }
 
-/// Refuses `tools` or a `responseFormat` that is circular, huge or too deep to walk.
-pub fn check_schemas(opts: &JsValue) -> Result<(), Failure> {
-    ["tools", "responseFormat"].into_iter().try_for_each(|key| check_json(key, &get(opts, key)))
+/// A copy of `opts` whose `tools` and `responseFormat` are [`plain_json`].
+pub fn with_plain_schemas(opts: &JsValue) -> Result<JsValue, Failure> {
+    let copy = Object::assign(&Object::new(), opts.unchecked_ref());
+    for key in ["tools", "responseFormat"] {
+        let _ = Reflect::set(&copy, &key.into(), &plain_json(key, get(opts, key))?);
+    }
+    Ok(copy.into())
 }
 
-pub fn check_json(name: &str, value: &JsValue) -> Result<(), Failure> {
+/// `value` as JSON would carry it. What is circular, huge or too deep to walk is refused.
+pub fn plain_json(name: &str, value: JsValue) -> Result<JsValue, Failure> {
     if !value.is_object() {
-        return Ok(());
+        return Ok(value);
     }
     let fix = |cause: String| bad_request(format!("Fix `{name}`: {cause}."));
-    let json = JSON::stringify(value).map_err(|thrown| fix(describe(&thrown)))?;
+    let json = JSON::stringify(&value).map_err(|thrown| fix(describe(&thrown)))?;
     if json.length() > MAX_SCHEMA_CHARS {
         return Err(fix(format!("it has over {MAX_SCHEMA_CHARS} characters")));
     }
-    // The parser stops at a depth of 128.
-    let parsed = serde_json::from_str::<serde_json::Value>(&String::from(json));
-    parsed.map(drop).map_err(|error| fix(error.to_string()))
+    let json = String::from(json);
+    // This parser stops at a depth of 128.
+    serde_json::from_str::<serde_json::Value>(&json).map_err(|error| fix(error.to_string()))?;
+    JSON::parse(&json).map_err(|thrown| fix(describe(&thrown)))
 }
 
 /// The argument of `createEngine`.

@@ -10,9 +10,12 @@ pub enum Error {
     /// The chat template refused these messages.
     #[error("The model's chat template refused the messages: {0}. Change them to suit it.")]
     Template(String),
-    /// The caller's own template does not compile.
+    /// The caller's own template does not compile, or is needed and missing.
     #[error("Fix `chatTemplate`: {0}.")]
     Replacement(String),
+    /// The prompt is the same with and without the tools.
+    #[error("The model's chat template has no place for tools. Give it a `chatTemplate` that has.")]
+    ToolsIgnored,
     /// The prompt leaves no room for an answer.
     #[error(
         "The prompt has {}{tokens} tokens, and with the answer it must fit in {window}. \
@@ -56,6 +59,7 @@ impl From<Error> for Failure {
             Error::Template(_) | Error::Replacement(_) | Error::Constraint(_) => {
                 ErrorCode::BadRequest
             }
+            Error::ToolsIgnored => ErrorCode::Unsupported,
             Error::Overflow { .. } => ErrorCode::ContextOverflow,
             Error::OutOfMemory(_) => ErrorCode::OutOfMemory,
             Error::Tensor(_) => ErrorCode::BadModel,

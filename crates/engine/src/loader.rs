@@ -22,23 +22,33 @@ pub struct LoadOptions {
 /// Builds a [`Model`] from a packed stream as its bytes arrive.
 #[derive(Default)]
 pub struct Loader {
+    options: LoadOptions,
     reader: Reader,
-    description: Option<Box<Description>>,
+    description: Option<(Box<Description>, Template)>,
     tokenizer: Option<Tokenizer>,
     tensors: Tensors,
 }
 
 impl Loader {
+    /// A loader with nothing in it.
+    pub fn new(options: LoadOptions) -> Self {
+        Self { options, ..Self::default() }
+    }
+
     /// Takes the next bytes of the stream.
     pub fn push(&mut self, bytes: &[u8]) -> Result<()> {
         self.reader.push(bytes);
         while let Some(record) = self.reader.next_record()? {
             match (record, &self.description) {
-                (Record::Description(description), None) => self.description = Some(description),
+                (Record::Description(description), None) => {
+                    // Now, so that a bad template is known before the weights are fetched.
+                    let template = Template::new(self.options.chat_template.take(), &description)?;
+                    self.description = Some((description, template));
+                }
                 (Record::Tokenizer(json), Some(_)) => {
                     self.tokenizer = Some(Tokenizer::parse(json)?)
                 }
-                (Record::Rows(slot, encoding, rows), Some(description)) => {
+                (Record::Rows(slot, encoding, rows), Some((description, _))) => {
                     self.tensors.push(&description.architecture, slot, encoding, rows)?;
                 }
                 _ => return Err(Error::bad_model("its packed records are out of order")),
@@ -48,8 +58,9 @@ impl Loader {
     }
 
     /// The model, if the stream was whole. Its kernels run on `pool`.
-    pub fn finish(self, options: LoadOptions, pool: Arc<Pool>) -> Result<Model> {
-        let (Some(description), Some(tokenizer)) = (self.description, self.tokenizer) else {
+    pub fn finish(self, pool: Arc<Pool>) -> Result<Model> {
+        let (Some((description, template)), Some(tokenizer)) = (self.description, self.tokenizer)
+        else {
             return Err(Error::bad_model("its packed form is cut short"));
         };
         let architecture = &description.architecture;
@@ -60,8 +71,8 @@ impl Loader {
         end_tokens.extend(description.eos_token.as_deref().and_then(|token| tokenizer.id(token)));
         end_tokens.retain(|&token| (token as usize) < architecture.vocab_size);
 
-        let window = architecture.context_window.min(options.context_window.unwrap_or(usize::MAX));
-        let template = Template::new(options.chat_template, &description)?;
+        let window =
+            architecture.context_window.min(self.options.context_window.unwrap_or(usize::MAX));
         Ok(Model {
             network: Network::new(architecture, self.tensors, pool)?,
             chat: Chat { template, tokenizer, window },

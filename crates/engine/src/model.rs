@@ -42,6 +42,11 @@ impl Model {
         &self.chat.tokenizer.json
     }
 
+    /// The most tokens in a prompt and its answer.
+    pub fn context_window(&self) -> usize {
+        self.chat.window
+    }
+
     /// The tokens that end an answer.
     pub fn end_tokens(&self) -> &[u32] {
         &self.end_tokens

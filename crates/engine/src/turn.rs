@@ -65,7 +65,8 @@ impl Turn {
             limit: model.chat.window.min(tokens.len().saturating_add(most)),
             pass: None,
             draft: Vec::new(),
-            drafter: (opts.drafting != Some(false)).then(Drafter::default),
+            drafter: (opts.drafting != Some(false))
+                .then(|| Drafter::new(tokens.len(), model.network.extra_token_cost())),
             sampler: Sampler::new(opts, &model.sampling, &tokens, entropy),
             constraint,
             text: model.chat.tokenizer.text_stream(),
@@ -99,7 +100,7 @@ impl Turn {
 
     fn begin_pass(&mut self, model: &mut Model) -> Result<Pass> {
         let unread = &self.context[keep_reusable(model, &self.context)..];
-        self.draft = match &self.drafter {
+        self.draft = match &mut self.drafter {
             Some(drafter) if unread.len() == 1 => {
                 drafter.draft(&self.context, self.limit - self.context.len() - 1).to_vec()
             }
@@ -115,8 +116,7 @@ impl Turn {
         logits: Vec<Vec<f32>>,
         events: &mut Vec<EngineEvent>,
     ) -> Result<Option<FinishReason>> {
-        let mut accepted = 0;
-        for mut logits in logits {
+        for (guess, mut logits) in logits.into_iter().enumerate() {
             let allowed =
                 self.constraint.as_mut().map(|constraint| constraint.allowed()).transpose()?;
             let token = self.sampler.sample(&mut logits, allowed.as_deref())?;
@@ -130,13 +130,9 @@ impl Turn {
                     return Ok(Some(reason));
                 }
             }
-            if self.draft.get(accepted) != Some(&token) || !forced.is_empty() {
+            if self.draft.get(guess) != Some(&token) || !forced.is_empty() {
                 break;
             }
-            accepted += 1;
-        }
-        if let Some(drafter) = &mut self.drafter {
-            drafter.learn(self.draft.len(), accepted);
         }
         Ok(None)
     }
@@ -166,13 +162,12 @@ impl Turn {
         let ended = model.end_tokens.contains(&token);
         if !ended {
             self.sampler.saw(token);
-            self.unsent.push(&self.text.push(token)?);
+            self.unsent.push(&self.text.push(&model.chat.tokenizer, token)?);
             self.constraint.as_mut().map(|constraint| constraint.accept(token)).transpose()?;
         }
         let last = ended || self.context.len() == self.limit;
         if last {
-            let answer = &self.context[self.prompt_tokens..self.context.len() - usize::from(ended)];
-            self.unsent.push(self.text.rest(&model.chat.tokenizer.decode(answer)?));
+            self.unsent.push(&self.text.flush(&model.chat.tokenizer)?);
         }
 
         let mut scanned = self.unsent.scan(&self.stops);

@@ -1,6 +1,6 @@
 //! The grammar of a whole answer: reasoning if asked for, then JSON, or text and tool calls.
 
-use inbrowser_contract::engine::{GenerateOpts, ThinkingTags};
+use inbrowser_contract::engine::{GenerateOpts, TOOL_CALL_TAGS, ThinkingTags};
 use inbrowser_contract::{FunctionSpec, ToolSpec};
 use llguidance::api::{GrammarWithLexer, TopLevelGrammar};
 use serde_json::{Value, json};
@@ -25,23 +25,24 @@ pub fn of(opts: &GenerateOpts, thinking: Option<&ThinkingTags>) -> TopLevelGramm
     let calls: Vec<String> =
         opts.tools().iter().map(ToolSpec::function).enumerate().map(call).collect();
 
+    let [open, close] = TOOL_CALL_TAGS.map(literal);
     let answer = match (json, calls.is_empty()) {
         (Some(json), true) => json,
-        (Some(json), false) => format!(r#"{json} | "<tool_call>" calls"#),
+        (Some(json), false) => format!("{json} | {open} calls"),
         (None, _) => "TEXT | text_then_tag calls".into(),
     };
     let mut rules =
         vec![format!("answer: {answer}"), r"TEXT: /(?s:.*)/".into(), r"SPACE: /[ \n]{1,2}/".into()];
     if !calls.is_empty() {
         rules.extend([
-            r#"text_then_tag[lazy]: TEXT "<tool_call>""#.into(),
-            r#"calls: body (SPACE? "<tool_call>" body)*"#.into(),
+            format!("text_then_tag[lazy]: TEXT {open}"),
+            format!("calls: body (SPACE? {open} body)*"),
             // Qwen writes one call in each pair of tags, and SmolLM2 a list.
-            r#"body: SPACE? (call | "[" call (", " call)* "]") SPACE? "</tool_call>""#.into(),
+            format!(r#"body: SPACE? (call | "[" call (", " call)* "]") SPACE? {close}"#),
             format!("call: {}", calls.join(" | ")),
         ]);
     }
-    rules.push(match thinking.filter(|_| opts.response_format.is_some()) {
+    rules.push(match thinking {
         Some(tags) => {
             let open = if tags.implicit_open { String::new() } else { literal(&tags.open_tag) };
             format!(
@@ -64,12 +65,34 @@ fn literal(text: &str) -> String {
 /// `schema` with fixed spacing. Free white space lets a small model write nothing else.
 fn compact(schema: &Value) -> Value {
     let mut schema = schema.clone();
+    drop_idle_keywords(&mut schema);
     if let Some(fields) = schema.as_object_mut() {
         let spacing =
             json!({"whitespace_flexible": false, "item_separator": ", ", "key_separator": ": "});
         fields.insert("x-guidance".into(), spacing);
     }
     schema
+}
+
+/// Removes the `propertyNames` that zod writes for a record. It says nothing, and llguidance
+/// refuses the keyword.
+fn drop_idle_keywords(schema: &mut Value) {
+    let Some(fields) = schema.as_object_mut() else { return };
+    fields
+        .retain(|keyword, value| keyword != "propertyNames" || *value != json!({"type": "string"}));
+    for (keyword, value) in fields {
+        match (keyword.as_str(), value) {
+            ("const" | "enum" | "default" | "examples", _) => {}
+            (
+                "properties" | "patternProperties" | "$defs" | "definitions",
+                Value::Object(named),
+            ) => {
+                named.values_mut().for_each(drop_idle_keywords);
+            }
+            (_, Value::Array(schemas)) => schemas.iter_mut().for_each(drop_idle_keywords),
+            (_, schema) => drop_idle_keywords(schema),
+        }
+    }
 }
 
 /// A tool's `parameters`, with no arguments but the listed ones unless it says otherwise.

@@ -26,8 +26,11 @@ fn compile(factory: &ParserFactory, request: &str) -> Result<TokenParser, String
 
 fn refused(cause: impl ToString) -> String {
     let cause = cause.to_string();
-    // The rest quotes the grammar, which the caller did not write.
-    let cause = cause.lines().next().unwrap_or_default();
+    // The other lines quote the grammar or the pattern.
+    let cause = match cause.lines().find_map(|line| line.strip_prefix("error: ")) {
+        Some(reason) => format!("a `pattern` is refused: {reason}"),
+        None => cause.lines().next().unwrap_or_default().to_owned(),
+    };
     thrown(Failure::new(
         ErrorCode::Unsupported,
         format!("The schema cannot be enforced: {cause}. Change it."),

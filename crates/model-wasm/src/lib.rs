@@ -19,7 +19,6 @@ extern "C" {
 
 /// Builds a model from a packed stream.
 #[wasm_bindgen]
-#[derive(Default)]
 pub struct Loader(engine::Loader);
 
 #[wasm_bindgen]
@@ -30,21 +29,16 @@ impl Loader {
     }
 
     /// The model, on the pool that `openPool` made.
-    pub fn finish(
-        &mut self,
-        chat_template: Option<String>,
-        context_window: usize,
-    ) -> Result<Model, String> {
-        let options = LoadOptions { chat_template, context_window: Some(context_window) };
-        let model = std::mem::take(&mut self.0).finish(options, threads::pool()).map_err(thrown)?;
+    pub fn finish(&mut self) -> Result<Model, String> {
+        let model = std::mem::take(&mut self.0).finish(threads::pool()).map_err(thrown)?;
         Ok(Model { model, turn: None })
     }
 }
 
 /// A loader with nothing in it.
 #[wasm_bindgen(js_name = newLoader)]
-pub fn new_loader() -> Loader {
-    Loader::default()
+pub fn new_loader(chat_template: Option<String>, context_window: usize) -> Loader {
+    Loader(engine::Loader::new(LoadOptions { chat_template, context_window: Some(context_window) }))
 }
 
 /// Whether this machine gives the kernels' known result.
@@ -102,6 +96,12 @@ impl Model {
             }
         }
         Ok(send(&events))
+    }
+
+    /// The most tokens in a prompt and its answer.
+    #[wasm_bindgen(js_name = contextWindow)]
+    pub fn context_window(&self) -> usize {
+        self.model.context_window()
     }
 
     /// The text of `tokenizer.json`.

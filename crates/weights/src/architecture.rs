@@ -149,6 +149,11 @@ impl Architecture {
         self.tensors().map(|(slot, shape)| self.encoding(slot, dtype).bytes(shape)).sum()
     }
 
+    /// The memory beside the weights and the KV cache. Most is the tokenizer and a grammar's copy.
+    pub fn working_bytes(&self) -> u64 {
+        (self.vocab_size as u64 * 1500).max(96_000_000)
+    }
+
     /// The memory that each token of a chat takes.
     pub fn kv_bytes_per_token(&self) -> u64 {
         (self.layers * KvCache::bytes_per_position(self.heads())) as u64

@@ -28,7 +28,8 @@ export function plainOptions({ onLoadProgress: _, ...options }: EngineOptions): 
     options.workerUrl,
     options.wasmBaseUrl,
   ].map((url) => (url === undefined ? undefined : resolveUrl(url)));
-  return { ...options, weightsBaseUrl, workerUrl, wasmBaseUrl };
+  // Through JSON, because a framework's state proxies cannot be posted.
+  return JSON.parse(JSON.stringify({ ...options, weightsBaseUrl, workerUrl, wasmBaseUrl }));
 }
 
 let lastCoreUrl: string | undefined;

@@ -19,6 +19,12 @@ export function engineFace(options: EngineOptions, coreUrl: string, open: OpenCo
     if (state === 'disposed' || value === state) return;
     if (kind === 'state') state = value;
     if (kind === 'identity') identity = value;
+    if (kind === 'load' && value.phase === 'init') {
+      identity = {
+        ...identity,
+        capabilities: { ...identity.capabilities, contextWindow: value.contextWindow },
+      };
+    }
     for (const listener of [...listeners]) {
       try {
         if (listener.kind === kind) listener.handler(value as never);

@@ -20,7 +20,7 @@ export interface ModelInstance {
   backend: Backend;
   /** How many threads started, the caller's included. */
   threads: Promise<number>;
-  newLoader(): object;
+  newLoader(chatTemplate: string | undefined, contextWindow: number): object;
 }
 
 /** What a helper thread needs. */

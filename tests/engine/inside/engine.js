@@ -164,7 +164,14 @@ export const cases = {
     equal((await read(turn)).end.promptTokens, 43);
   },
 
-  async 'the context window is exact'({ create }) {
+  async 'the context window is exact'({ create, options }) {
+    // Its options come from a framework's state, and claim more than the model has.
+    const boastful = create({
+      capabilities: new Proxy({ ...options.capabilities, contextWindow: 99_999 }, {}),
+    });
+    await boastful.ensureReady();
+    equal(boastful.capabilities.contextWindow, 8192);
+
     const engine = create({ contextWindow: 64 });
     equal(engine.capabilities.contextWindow, 64);
     const ofTokens = (count) => user('1'.repeat(count - 30));
@@ -302,6 +309,7 @@ export const cases = {
       [COUNT, { temperature: -1 }, 'temperature'],
       [COUNT, { maxNewTokens: 1.5 }, 'opts.maxNewTokens'],
       [COUNT, { stop: [''] }, 'stop'],
+      [COUNT, { signal: new AbortController() }, 'signal'],
       [COUNT, { stop: 'end' }, 'opts.stop'],
       [COUNT, { responseFormat: { jsonSchema: circular } }, 'responseFormat'],
       [COUNT, { responseFormat: { jsonSchema: deep } }, 'responseFormat'],

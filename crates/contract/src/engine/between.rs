@@ -46,6 +46,8 @@ pub struct Footprint {
     pub weight_bytes: u64,
     /// The KV cache, for each token of a chat.
     pub kv_bytes_per_token: u64,
+    /// All else, at the most.
+    pub working_bytes: u64,
     /// The model's own limit.
     pub context_window: u32,
 }

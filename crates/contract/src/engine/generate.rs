@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ErrorCode, Failure, FinishReason, ResponseFormat, ToolCall, ToolSpec, TurnEvent};
 
+/// The tags that a model writes around a tool call's JSON.
+pub const TOOL_CALL_TAGS: [&str; 2] = ["<tool_call>", "</tool_call>"];
+
 /// Who wrote a message to an engine.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(target_family = "wasm", derive(tsify::Tsify))]

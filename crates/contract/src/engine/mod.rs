@@ -5,7 +5,9 @@ mod generate;
 mod needles;
 mod options;
 
-pub use generate::{EngineEvent, EngineMessage, EngineRole, EngineUsage, GenerateOpts, Overflow};
+pub use generate::{
+    EngineEvent, EngineMessage, EngineRole, EngineUsage, GenerateOpts, Overflow, TOOL_CALL_TAGS,
+};
 pub use needles::{Needles, Scanned};
 pub use options::{
     Backend, Capabilities, Dtype, EngineSettings, EngineState, FileInfo, LoadProgress, ModelPreset,

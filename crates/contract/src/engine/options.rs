@@ -165,11 +165,14 @@ pub enum LoadProgress {
         fraction: f64,
     },
     /// The weights are in memory.
+    #[serde(rename_all = "camelCase")]
     Init {
         /// The kernels that were chosen.
         backend: Backend,
         /// How many threads run them.
         threads: u32,
+        /// The context window, now that the model's own is known.
+        context_window: u32,
     },
     /// The kernels are being run once, so that the first answer is fast.
     Warmup,

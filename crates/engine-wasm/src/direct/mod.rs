@@ -21,7 +21,7 @@ use crate::load::{Loaded, load};
 use crate::modules::{Model, failure};
 use crate::request::{Options, Request};
 use crate::runtime::{BUSY_MS, Breather, Runtime};
-use crate::tags;
+use crate::tags::{self, Reach};
 
 /// The core of `createEngine`.
 #[wasm_bindgen(js_name = directEngine)]
@@ -127,10 +127,12 @@ impl Direct {
             .map(|event| event.unwrap_or_else(Into::into))
             .boxed_local();
         if let Some(tags) = thinking {
-            events = tags::split_thinking(events, tags).boxed_local();
+            events = tags::split_thinking(events, tags, Reach::Leading).boxed_local();
         }
         if has_tools {
-            events = tags::parse_tool_calls(events).boxed_local();
+            let reach =
+                if opts.response_format.is_some() { Reach::Leading } else { Reach::Anywhere };
+            events = tags::parse_tool_calls(events, reach).boxed_local();
         }
         Ok(events.map(Ok).boxed_local())
     }

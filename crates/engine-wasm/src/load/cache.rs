@@ -39,7 +39,7 @@ impl Entry {
     }
 }
 
-/// A shard is named by its place in the stream, so two processes that write one write the same.
+/// A shard is named by its place in the stream, so one name always means the same bytes.
 fn shard_name(offset: u64, length: u32) -> String {
     format!("{offset}+{length}.bin")
 }

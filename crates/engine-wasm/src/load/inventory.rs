@@ -16,9 +16,6 @@ use crate::engine::Emitter;
 use crate::request::Options;
 use crate::runtime::{Runtime, Store};
 
-/// The tokenizer, the buffers of a batch and the code, at the most.
-const WORKING_BYTES: u64 = 96_000_000;
-
 /// A model on this device.
 #[derive(Serialize, Tsify)]
 pub struct CachedModel {
@@ -138,7 +135,7 @@ async fn needs(
         weight_bytes: footprint.weight_bytes,
         memory_bytes: footprint.weight_bytes
             + window * footprint.kv_bytes_per_token
-            + WORKING_BYTES,
+            + footprint.working_bytes,
         threads: options.threads(runtime),
     })
 }

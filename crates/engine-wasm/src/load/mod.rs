@@ -47,7 +47,8 @@ pub async fn load(
     };
 
     let threads = from_js("threads", JsFuture::from(instance.threads()).await.map_err(failure)?)?;
-    emitter.load(&LoadProgress::Init { backend: from_js("backend", instance.backend())?, threads });
+    let backend = from_js("backend", instance.backend())?;
+    emitter.load(&LoadProgress::Init { backend, threads, context_window: model.context_window() });
     emitter.load(&LoadProgress::Warmup);
     // A browser optimises the functions that it has seen run: here, those for one token and for four.
     for tokens in [4, 1] {
@@ -102,7 +103,7 @@ impl Load<'_> {
         let Some(entry) = cache.entry().await.filter(|entry| entry.resume.is_none()) else {
             return Ok(None);
         };
-        match self.replay(cache, &entry).await?.map(|loader| self.finish(&loader)) {
+        match self.replay(cache, &entry).await?.map(|loader| loader.finish().map_err(failure)) {
             Some(Err(failure)) if failure.code == ErrorCode::BadModel => Ok(None),
             model => model.transpose(),
         }
@@ -188,7 +189,7 @@ impl Load<'_> {
             }
             self.breather.breathe_if_due().await;
         }
-        let model = self.finish(loader)?;
+        let model = loader.finish().map_err(failure)?;
         if let Some(writer) = writer {
             writer.commit(download).await;
         }
@@ -196,12 +197,10 @@ impl Load<'_> {
     }
 
     fn new_loader(&self) -> Result<Owned<Loader>, Failure> {
-        self.instance.new_loader().map(Owned).map_err(failure)
-    }
-
-    fn finish(&self, loader: &Loader) -> Result<Model, Failure> {
-        loader
-            .finish(self.options.preset.chat_template.as_deref(), self.options.context_window())
+        let template = self.options.preset.chat_template.as_deref();
+        self.instance
+            .new_loader(template, self.options.context_window())
+            .map(Owned)
             .map_err(failure)
     }
 }

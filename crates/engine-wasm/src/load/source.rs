@@ -67,6 +67,12 @@ impl Source {
                 .unchecked_into();
         let header = |name: &str| response.headers().get(name).ok().flatten();
         let (skip, body) = match response.status() {
+            // A network's sign-in page must not cost the part that is already here.
+            200 if offset > 0
+                && header("content-type").is_some_and(|kind| kind.starts_with("text/html")) =>
+            {
+                return Err(failed(&url, "the server sent an HTML page in its place"));
+            }
             200 => (offset, response.body()),
             206 => (0, response.body()),
             // All of the file was already here.

@@ -38,6 +38,12 @@ impl Chat {
         opts: &GenerateOpts,
         answer: usize,
     ) -> Result<Prompt> {
+        if !opts.tools().is_empty() {
+            let render = |opts| self.template.render(messages, opts, &str::to_owned);
+            if render(opts)? == render(&GenerateOpts { tools: None, ..opts.clone() })? {
+                return Err(Error::ToolsIgnored);
+            }
+        }
         if opts.overflow != Some(Overflow::Trim) {
             return Ok(Prompt { tokens: self.fit(messages, opts, 1)?, dropped: None });
         }

@@ -24,7 +24,7 @@ impl Template {
         let replaced = replacement.is_some();
         let source = replacement.or_else(|| description.chat_template.clone());
         let source = source.ok_or_else(|| {
-            Error::bad_model("it has no chat template, and `chatTemplate` is not set")
+            Error::Replacement("the model has no template, so it must be set".into())
         })?;
         let invalid = |error: minijinja::Error| match replaced {
             true => Error::Replacement(error.to_string()),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use tokenizers::decoders::Decoder;
-use tokenizers::{DecodeOptions, DecodeStream, EncodeOptions, Override};
+use tokenizers::{DecodeOptions, DecodeStream, EncodeOptions, Encoding, Override};
 
 use crate::{Error, Result};
 
@@ -13,6 +13,8 @@ use crate::{Error, Result};
 const MARK: &str = "\u{fdd0}";
 const BREAK: &str = "\u{fdd0}\u{fdd1}";
 const LITERAL_MARK: &str = "\u{fdd0}\u{fdd2}";
+
+const PIECE_BYTES: usize = 1 << 16;
 
 pub struct Tokenizer {
     pub json: String,
@@ -87,8 +89,23 @@ impl Tokenizer {
         let options = EncodeOptions::no_specials().with_encode_special_tokens(control_is_text);
         let options = options.with_truncation(Override::Off).with_padding(Override::Off);
         let mut tokens = Vec::new();
-        self.inner.encode_into(text, &options, &mut tokens).map_err(failed)?;
-        Ok(tokens.into_iter().map(u32::from).collect())
+        let mut rest = text;
+        while !rest.is_empty() {
+            let (piece, after) = rest.split_at(self.piece_end(rest));
+            let encoded = self.inner.encode(piece, &options).wait().map_err(failed)?;
+            tokens.extend(encoded.iter().flat_map(Encoding::ids));
+            rest = after;
+        }
+        Ok(tokens)
+    }
+
+    /// Where to cut a long text without changing its tokens: between two words. Encoding takes some
+    /// 70 bytes for each of the text, and wasm memory never shrinks.
+    fn piece_end(&self, text: &str) -> usize {
+        let between_words = |three: &[u8]| matches!(three, [a, b' ', b] if a.is_ascii_alphabetic() && b.is_ascii_alphabetic());
+        let mut threes = text.as_bytes().windows(3).enumerate().skip(PIECE_BYTES);
+        let cut = threes.find(|(_, three)| between_words(three)).filter(|_| self.is_byte_level());
+        cut.map_or(text.len(), |(at, _)| at + 1)
     }
 
     pub fn decode(&self, tokens: &[u32]) -> Result<String> {
@@ -98,7 +115,7 @@ impl Tokenizer {
     pub fn text_stream(&self) -> TextStream {
         TextStream {
             stream: self.inner.decode_stream(Vec::new(), DecodeOptions::default()),
-            written: 0,
+            held: Vec::new(),
         }
     }
 }
@@ -110,19 +127,28 @@ fn unescape(text: &str) -> String {
 /// An answer's text, in pieces that never split a character.
 pub struct TextStream {
     stream: DecodeStream,
-    written: usize,
+    /// The tokens since the last piece.
+    held: Vec<u32>,
 }
 
 impl TextStream {
     /// The text that `token` completes.
-    pub fn push(&mut self, token: u32) -> Result<String> {
-        let piece = self.stream.step(&[token]).map_err(failed)?.unwrap_or_default();
-        self.written += piece.len();
-        Ok(piece)
+    pub fn push(&mut self, tokenizer: &Tokenizer, token: u32) -> Result<String> {
+        self.held.push(token);
+        match self.stream.step(&[token]) {
+            Ok(None) => Ok(String::new()),
+            Ok(Some(piece)) => {
+                self.held.clear();
+                Ok(piece)
+            }
+            // A stray byte can make a decoder think again about text that has already been sent.
+            Err(_) => self.flush(tokenizer),
+        }
     }
 
-    /// What was held back of `whole`, the answer decoded at once, less a character that was cut.
-    pub fn rest<'a>(&self, whole: &'a str) -> &'a str {
-        whole.get(self.written..).unwrap_or_default().trim_end_matches(char::REPLACEMENT_CHARACTER)
+    /// What is held back, less a character that was cut.
+    pub fn flush(&mut self, tokenizer: &Tokenizer) -> Result<String> {
+        let held = std::mem::replace(self, tokenizer.text_stream()).held;
+        Ok(tokenizer.decode(&held)?.trim_end_matches(char::REPLACEMENT_CHARACTER).to_owned())
     }
 }

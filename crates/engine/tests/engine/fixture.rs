@@ -261,9 +261,9 @@ pub fn pack(files: &Files, preset: &ModelPreset) -> Result<Vec<u8>, Failure> {
 }
 
 pub fn open(stream: &[u8], options: LoadOptions) -> Result<Model, Failure> {
-    let mut loader = Loader::default();
+    let mut loader = Loader::new(options);
     stream.chunks(3333).try_for_each(|bytes| loader.push(bytes))?;
-    Ok(loader.finish(options, Default::default())?)
+    Ok(loader.finish(Default::default())?)
 }
 
 pub fn load(files: &Files) -> Result<Model, Failure> {

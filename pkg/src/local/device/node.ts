@@ -1,13 +1,13 @@
 import type { EventEmitter } from 'node:events';
-import { mkdir, open, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
-import { availableParallelism, homedir } from 'node:os';
-import { join } from 'node:path';
-import { Readable } from 'node:stream';
+import { open } from 'node:fs/promises';
+import { availableParallelism } from 'node:os';
 import { setImmediate } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
 import { parentPort as parent, Worker } from 'node:worker_threads';
 import type { Port } from '../types.ts';
-import { type Device, fetchRange, type Store } from './device.ts';
+import { type Device, fetchRange } from './device.ts';
+
+export { store } from './cache-folder.ts';
 
 // `.mjs`, since a bundler may copy it to a folder where `.js` means CommonJS.
 export const packagedWorker = (): URL => new URL('inbrowser/worker.mjs', import.meta.url);
@@ -29,9 +29,17 @@ export const fetchFrom: Device['fetchFrom'] = async (url, offset, signal) => {
   });
   if (!file) return new Response(null, { status: 404 });
   const { size, mtimeMs } = await file.stat();
-  const body = Readable.toWeb(
-    file.createReadStream({ start: offset, highWaterMark: 1 << 20 }),
-  ) as ReadableStream;
+  signal.addEventListener('abort', () => void file.close());
+  if (signal.aborted) await file.close();
+  let position = offset;
+  const body = new ReadableStream<Uint8Array>({
+    async pull(controller) {
+      const { buffer, bytesRead } = await file.read({ buffer: new Uint8Array(1 << 20), position });
+      position += bytesRead;
+      if (bytesRead > 0) controller.enqueue(buffer.subarray(0, bytesRead));
+      else controller.close();
+    },
+  });
   return new Response(body, {
     status: 206,
     headers: { 'content-length': `${size - offset}`, etag: `${mtimeMs}` },
@@ -49,26 +57,4 @@ export const listen: Device['listen'] = (port, onMessage, onFailure) => {
   const onExit = (code: number): void => onFailure?.(`it exited with code ${code}`);
   emitter.on('message', onMessage).on('error', onError).on('exit', onExit);
   return () => emitter.off('message', onMessage).off('error', onError).off('exit', onExit);
-};
-
-function cacheDir(): string {
-  const { INBROWSER_CACHE, XDG_CACHE_HOME, LOCALAPPDATA } = process.env;
-  const usual = join(homedir(), process.platform === 'darwin' ? 'Library/Caches' : '.cache');
-  return INBROWSER_CACHE ?? join(XDG_CACHE_HOME ?? LOCALAPPDATA ?? usual, 'inbrowser');
-}
-
-/** The user's cache folder. */
-export const store: Store = {
-  read: (folder, name) => readFile(join(cacheDir(), folder, name)),
-  async write(folder, name, bytes) {
-    const path = join(cacheDir(), folder, name);
-    const partial = `${path}.${crypto.randomUUID()}`;
-    await mkdir(join(cacheDir(), folder), { recursive: true });
-    await writeFile(partial, bytes);
-    await rename(partial, path);
-  },
-  folders: () => readdir(cacheDir()),
-  remove: (folder) => rm(join(cacheDir(), folder), { recursive: true, force: true }),
-  // Node has no Web Locks. Two processes both download, and a shard of one name is the same in each.
-  lock: async () => {},
 };
