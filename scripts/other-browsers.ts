@@ -29,7 +29,8 @@ const FIREFOX_PREFERENCES = {
   'termsofuse.bypassNotification': true,
 };
 
-/** The storage that Safari has and the GTK port leaves off. */
+/** What Safari has and WebKit's GTK port leaves off: shared memory, and storage. */
+const SAFARI_THREADS = { JSC_useSharedArrayBuffer: '1' };
 const SAFARI_FEATURES = '--features=+StorageAPI,+FileSystem,+AccessHandle,+FileSystemWritableStream';
 
 async function start(command: (home: string) => string[]): Promise<() => Promise<void>> {
@@ -37,7 +38,7 @@ async function start(command: (home: string) => string[]): Promise<() => Promise
   const [program = '', ...args] = command(home);
   // In a group of its own, so that its helper processes end with it.
   const browser = spawn(program, args, {
-    env: { ...process.env, HOME: home },
+    env: { ...process.env, HOME: home, ...SAFARI_THREADS },
     stdio: 'ignore',
     detached: true,
   });

@@ -7,8 +7,8 @@ use inbrowser_contract::engine::{EngineEvent, EngineMessage, EngineRole, Generat
 use inbrowser_contract::{
     ErrorCode, Failure, ModelEvent, ModelMessage, ModelRequest, ModelUsage, ReasoningEffort, Role,
 };
-use inbrowser_js::{EventPull, abortable_turn, from_js, get, to_js};
-use js_sys::Array;
+use inbrowser_js::{EventPull, abortable_turn, from_js, get, to_failure, to_js};
+use js_sys::{Array, JSON};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::spawn_local;
 use web_sys::AbortSignal;
@@ -52,7 +52,10 @@ fn read(request: JsValue) -> Result<ModelRequest, Failure> {
     for message in Array::from(&messages).iter() {
         plain_json("toolCalls", get(&message, "toolCalls"))?;
     }
-    from_js("request", with_plain_schemas(&request)?)
+    // As for a provider, a field that is `undefined` is not there.
+    let json = JSON::stringify(&with_plain_schemas(&request)?)
+        .and_then(|json| JSON::parse(&String::from(json)));
+    from_js("request", json.map_err(|thrown| to_failure(&thrown, ErrorCode::BadRequest))?)
 }
 
 /// An engine's chat has only text, so calls and results become lines of it.

@@ -7,7 +7,9 @@ export { store } from './opfs.ts';
 export const packagedWorker = (): URL => new URL('inbrowser/worker.js', import.meta.url);
 export const parentPort = (): Port => self;
 export const cores = (): number => navigator.hardwareConcurrency || 1;
-export const canShareMemory = (): boolean => globalThis.crossOriginIsolated === true;
+// WebKitGTK isolates a page and still shares no memory.
+export const canShareMemory = (): boolean =>
+  globalThis.crossOriginIsolated === true && 'SharedArrayBuffer' in globalThis;
 export const mayBlock = (): boolean => typeof document === 'undefined';
 
 export function resolveUrl(url: string | URL): string {
