@@ -3,12 +3,14 @@ import { listen, parentPort } from '#device';
 import type { Assets, PlainOptions } from '../pkg/src/local/assets.ts';
 import { directEngine } from '../pkg/src/local/direct-engine.ts';
 import { hostEngine } from '../pkg/src/local/host.ts';
-import { type Serve, serveModel } from '../pkg/src/local/model.ts';
+import { serveModel, type Work } from '../pkg/src/local/model.ts';
+import type { Serve } from '../pkg/src/local/threads.ts';
 
 const parent = parentPort();
 
 listen(parent, (message) => {
-  if ((message as Serve).kind === 'serve') serveModel(message as Serve, parent);
+  const { kind, port } = message as Serve;
+  if (kind === 'serve') listen(port, (work) => serveModel(work as Work, port));
 });
 
 hostEngine<PlainOptions & { assets: Assets }>(

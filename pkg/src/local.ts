@@ -44,7 +44,7 @@ export function createWorkerEngine(options: EngineOptions): Engine {
   const plain = plainOptions(options);
   const assets = locateAssets(plain);
   const worker = (): Port => startWorker(assets.worker);
-  return workerEngine(options, { worker, opts: { ...plain, assets }, coreUrl: assets.engine });
+  return workerEngine(options, { worker, opts: { ...plain, assets }, assets });
 }
 
 /** An engine on the calling thread: for a worker of your own, or a script. */
@@ -82,7 +82,7 @@ export function connectWorkerEngine({
   return workerEngine(engine, {
     worker,
     opts,
-    coreUrl: locateAssets(opts).engine,
+    assets: locateAssets(opts),
     handshakeTimeoutMs: timeout,
   });
 }

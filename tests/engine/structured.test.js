@@ -82,7 +82,7 @@ test('200 sampled answers validate against their schemas, or end with length', a
         engine.generate(user('Describe a person as JSON.'), {
           seed,
           temperature: 1.2,
-          maxNewTokens: 48,
+          maxNewTokens: 96,
           responseFormat: { jsonSchema: schemas[seed % schemas.length] },
         }),
       );
@@ -95,14 +95,16 @@ test('200 sampled answers validate against their schemas, or end with length', a
   assert.deepEqual(after, [...before, 'grammar_bg.wasm']);
 
   const validators = SCHEMAS.map((schema) => new Ajv().compile(schema));
-  let finished = 0;
+  const finished = SCHEMAS.map(() => 0);
   answers.forEach(({ text, end }, seed) => {
     if (end.finishReason === 'length') return;
     assert.equal(end.finishReason, 'stop', end.message);
     assert.ok(validators[seed % SCHEMAS.length](JSON.parse(text)), text);
-    finished++;
+    finished[seed % SCHEMAS.length]++;
   });
-  assert.ok(finished > 170, `${finished} finished`);
+  // The last two schemas allow a number, or a chain, of any length.
+  assert.deepEqual(finished.slice(0, 3), [40, 40, 40]);
+  assert.ok(finished[3] > 0 && finished[4] > 0, String(finished));
   assert.ok(new Set(answers.map(({ text }) => text)).size > 80);
 });
 
@@ -230,7 +232,12 @@ test('after 20 rounds of create and dispose, the workers have ended and the memo
     }
   });
   assert.ok(started >= 20);
-  await until(() => page.workers().length === 0, 'every worker ends');
+  const devtools = await browser.newBrowserCDPSession();
+  const workers = async () =>
+    (await devtools.send('Target.getTargets')).targetInfos.filter(({ type }) => type === 'worker');
+  await until(async () => (await workers()).length === 0, 'every worker ends');
+  await page.evaluate(() => window.engines.push(start({ threads: 2 })));
+  await until(async () => (await workers()).length === 1, 'a live worker is seen');
   assert.equal(await page.evaluate(() => window.memories.length), 10);
   const collected = async () => {
     await window.gc({ type: 'major', execution: 'async' });

@@ -2,6 +2,7 @@ import { listen } from '#device';
 import type { ErrorCode, Host } from '../../wasm/engine.js';
 import type { CodedError } from '../events.ts';
 import { loadCore } from './core.ts';
+import { startHelpersThrough } from './threads.ts';
 import type { Engine, Port } from './types.ts';
 
 /** Answers the page at `scope` with an engine from `factory`. Its core loads with the first `init`. */
@@ -15,6 +16,7 @@ export function hostEngine<Options>(
   const stopListening = listen(scope, (message) => {
     const frame = message as { kind?: string; opts: Options } | null;
     if (frame?.kind === 'init') {
+      startHelpersThrough(scope);
       host ??= loadCore(coreUrl(frame.opts)).then(
         (core) => new core.Host(factory, post),
         ({ message, code }: CodedError<ErrorCode>) => void post({ kind: 'reject', seq: 0, message, code }),
@@ -26,6 +28,7 @@ export function hostEngine<Options>(
   return {
     dispose() {
       stopListening();
+      startHelpersThrough(undefined);
       void host?.then((host) => host?.dispose());
     },
   };

@@ -1,19 +1,17 @@
 // Instantiates the best build of crates/model-wasm that runs here, and its helper threads.
-import { endWorker, holdWorker, listen, mayBlock, startWorker } from '#device';
+import { endSelf, mayBlock } from '#device';
 import type { Backend } from '../../wasm/engine.js';
 import plainGlue from '../../wasm/model.factory.js';
 import relaxedGlue from '../../wasm/model-relaxed.factory.js';
 import threadsGlue from '../../wasm/model-threads.factory.js';
 import { instantiate } from '../wasm.ts';
 import type { Assets } from './assets.ts';
+import { startHelper } from './threads.ts';
 import type { Port } from './types.ts';
 
 const THREADED = { 'model-relaxed': relaxedGlue, 'model-threads': threadsGlue };
 const PAGES_PER_MB = 16;
 const HELPER_STACK_BYTES = 1 << 18;
-
-/** A helper that has not started by now is left out of the count. It may still join. */
-const HELPER_START_MS = 5000;
 
 /** A model module with nothing loaded into it. */
 export interface ModelInstance {
@@ -24,8 +22,7 @@ export interface ModelInstance {
 }
 
 /** What a helper thread needs. */
-export interface Serve {
-  kind: 'serve';
+export interface Work {
   build: keyof typeof THREADED;
   module: WebAssembly.Module;
   memory: WebAssembly.Memory;
@@ -67,9 +64,9 @@ export async function openModel(
     await instantiate(new URL(assets[build]), (source) => glue.default({ ...source, memory }));
     if (!glue.selfCheck()) continue;
 
-    const serve: Serve = { kind: 'serve', build, memory, module: glue.openPool(threads, mayBlock()) };
+    const work: Work = { build, memory, module: glue.openPool(threads, mayBlock()) };
     const helpers = Array.from({ length: closed.aborted ? 0 : threads - 1 }, () =>
-      startHelper(assets, serve, closed),
+      startHelper(assets.worker, work, closed),
     );
     closed.addEventListener('abort', () => glue.closePool());
     return {
@@ -83,35 +80,15 @@ export async function openModel(
   return { backend: 'simd', threads: Promise.resolve(1), newLoader: glue.newLoader };
 }
 
-/** Resolves with whether the helper started. The pool works without those that do not. */
-function startHelper(assets: Assets, serve: Serve, closed: AbortSignal): Promise<boolean> {
-  let timer: ReturnType<typeof setTimeout>;
-  const started = new Promise<boolean>((resolve) => {
-    timer = setTimeout(resolve, HELPER_START_MS, false);
-    const worker = startWorker(assets.worker);
-    listen(
-      worker,
-      (message) => message === 'serving' && resolve(true),
-      () => resolve(false),
-    );
-    holdWorker(worker, false);
-    closed.addEventListener('abort', () => {
-      endWorker(worker);
-      resolve(false);
-    });
-    worker.postMessage(serve);
-  });
-  return started.catch(() => false).finally(() => clearTimeout(timer));
-}
-
-/** The life of a helper thread. */
-export function serveModel({ build, module, memory }: Serve, parent: Port): void {
+/** The life of a helper thread, which ends when the pool closes. */
+export function serveModel({ build, module, memory }: Work, port: Port): void {
   const glue = THREADED[build]();
   glue.initSync({ module, memory, thread_stack_size: HELPER_STACK_BYTES });
-  parent.postMessage('serving');
+  port.postMessage('serving');
   try {
     glue.serve();
   } catch {
     glue.abandonRun();
   }
+  endSelf();
 }

@@ -60,5 +60,6 @@ export interface Engine {
 
 /** One end of a worker's channel: a `Worker`, a worker's `self`, or Node's `parentPort`. */
 export interface Port {
-  postMessage(message: unknown): void;
+  // biome-ignore lint/suspicious/noExplicitAny: the web and Node each have their own list type
+  postMessage(message: unknown, transfer?: any): void;
 }

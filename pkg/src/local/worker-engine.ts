@@ -1,6 +1,8 @@
 import { endWorker, holdWorker, listen } from '#device';
 import type { Stub } from '../../wasm/engine.js';
+import type { Assets } from './assets.ts';
 import { engineFace } from './face.ts';
+import { type Serve, spawnHelper } from './threads.ts';
 import type { Engine, EngineOptions, Port } from './types.ts';
 
 /** The worker, as the Rust stub drives it. */
@@ -19,12 +21,12 @@ export interface Connection {
   worker: Port | (() => Port);
   /** The `opts` of the `init` frame. */
   opts: object;
-  coreUrl: string;
+  assets: Assets;
   handshakeTimeoutMs?: number;
 }
 
 export function workerEngine(options: EngineOptions, connection: Connection): Engine {
-  const { worker: source, opts, coreUrl, handshakeTimeoutMs } = connection;
+  const { worker: source, opts, assets, handshakeTimeoutMs } = connection;
   const ours = typeof source === 'function';
 
   // What the worker says before the stub's WebAssembly is here has to wait for it.
@@ -34,11 +36,17 @@ export function workerEngine(options: EngineOptions, connection: Connection): En
 
   let worker: Port | undefined;
   let stopListening = (): void => {};
+  const helpers: (Port | undefined)[] = [];
+  function receive(message: unknown): void {
+    const serve = message as Serve | null;
+    if (serve?.kind === 'serve') helpers.push(spawnHelper(assets.worker, serve));
+    else tell((stub) => stub.receive(message));
+  }
   function open(): void {
     try {
       worker = ours ? source() : source;
       const onFailure = (cause: string): void => tell((stub) => stub.fail(cause));
-      stopListening = listen(worker, (message) => tell((stub) => stub.receive(message)), onFailure);
+      stopListening = listen(worker, receive, onFailure);
       link.hold(false);
       link.init();
     } catch (error) {
@@ -51,7 +59,7 @@ export function workerEngine(options: EngineOptions, connection: Connection): En
     hold: (busy) => void (ours && worker && holdWorker(worker, busy)),
     close() {
       stopListening();
-      if (ours && worker) endWorker(worker);
+      for (const ended of [...helpers.splice(0), ours && worker]) if (ended) endWorker(ended);
       worker = undefined;
     },
     reopen() {
@@ -61,7 +69,7 @@ export function workerEngine(options: EngineOptions, connection: Connection): En
   };
   open();
 
-  const engine = engineFace(options, coreUrl, (core, emit) => {
+  const engine = engineFace(options, assets.engine, (core, emit) => {
     stub = new core.Stub(link, handshakeTimeoutMs, emit);
     early.splice(0).forEach(tell);
     return stub.engine();

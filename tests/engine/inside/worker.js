@@ -101,7 +101,7 @@ export const cases = {
     worker.addEventListener('message', ({ data }) => received.add(data.kind));
     const engine = local.connectWorkerEngine({
       worker,
-      engine: { ...options, onLoadProgress: ({ phase }) => phases.push(phase) },
+      engine: { ...options, threads: 2, onLoadProgress: ({ phase }) => phases.push(phase) },
     });
     equal(sent, ['init']);
 
@@ -122,7 +122,7 @@ export const cases = {
       'generate-abort 4',
       'dispose 5',
     ]);
-    equal([...received], ['hello', 'init-ack', 'state', 'load', 'ack', 'event', 'event-end']);
+    equal([...received], ['hello', 'init-ack', 'state', 'serve', 'load', 'ack', 'event', 'event-end']);
 
     // The worker is the user's, and can host another engine until its host is disposed.
     const next = local.connectWorkerEngine({ worker, engine: options });

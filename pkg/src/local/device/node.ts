@@ -49,6 +49,7 @@ export const fetchFrom: Device['fetchFrom'] = async (url, offset, signal) => {
 // The parent's flags, such as `--input-type`, are about the parent's script.
 export const startWorker = (url: string): Port => new Worker(new URL(url), { execArgv: [] });
 export const endWorker = (worker: Port): void => void (worker as Worker).terminate();
+export const endSelf = (): void => process.exit();
 export const holdWorker = (worker: Port, busy: boolean): void => (worker as Worker)[busy ? 'ref' : 'unref']();
 
 export const listen: Device['listen'] = (port, onMessage, onFailure) => {

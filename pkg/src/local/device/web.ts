@@ -32,6 +32,7 @@ export function startWorker(url: string): Port {
 }
 
 export const endWorker = (worker: Port): void => (worker as Worker).terminate();
+export const endSelf = (): void => self.close();
 export const holdWorker = (_worker: Port, _busy: boolean): void => {};
 
 export const listen: Device['listen'] = (port, onMessage, onFailure) => {
