@@ -15,6 +15,8 @@ extern "C" {
     /// `ModelInstance` in pkg/src/local/model.ts.
     pub type ModelInstance;
     #[wasm_bindgen(method, getter)]
+    fn memory(this: &ModelInstance) -> Memory;
+    #[wasm_bindgen(method, getter)]
     pub fn backend(this: &ModelInstance) -> JsValue;
     #[wasm_bindgen(method, getter)]
     pub fn threads(this: &ModelInstance) -> Promise;
@@ -92,6 +94,10 @@ extern "C" {
 
     pub type Matcher;
 
+    type Memory;
+    #[wasm_bindgen(method, catch)]
+    fn grow(this: &Memory, pages: u32) -> Thrown<u32>;
+
     type Exported;
     #[wasm_bindgen(method, catch)]
     fn free(this: &Exported) -> Thrown<()>;
@@ -104,6 +110,19 @@ pub fn failure(thrown: JsValue) -> Failure {
             format!("The engine crashed: {}. The next call starts it afresh.", describe(&thrown));
         Failure::new(ErrorCode::Crashed, message)
     })
+}
+
+impl ModelInstance {
+    /// Tells the trap of a small allocation that failed from any other: the memory cannot grow.
+    pub fn explain(&self, failure: Failure) -> Failure {
+        const PAGES_IN_64_MB: u32 = 1024;
+        if failure.code != ErrorCode::Crashed || self.memory().grow(PAGES_IN_64_MB).is_ok() {
+            return failure;
+        }
+        let message =
+            "Memory ran out. Choose a smaller model, `dtype: \"q4\"` or a lower `contextWindow`.";
+        Failure::new(ErrorCode::OutOfMemory, message)
+    }
 }
 
 /// The module that the runtime opened.

@@ -16,6 +16,7 @@ const HELPER_STACK_BYTES = 1 << 18;
 /** A model module with nothing loaded into it. */
 export interface ModelInstance {
   backend: Backend;
+  memory: WebAssembly.Memory;
   /** How many threads started, the caller's included. */
   threads: Promise<number>;
   newLoader(chatTemplate: string | undefined, contextWindow: number): object;
@@ -71,13 +72,16 @@ export async function openModel(
     closed.addEventListener('abort', () => glue.closePool());
     return {
       backend: build === 'model-relaxed' ? 'relaxed-simd' : 'simd',
+      memory,
       threads: Promise.all(helpers).then((started) => 1 + started.filter(Boolean).length),
       newLoader: glue.newLoader,
     };
   }
   const glue = plainGlue();
   await instantiate(new URL(assets.model), glue.default);
-  return { backend: 'simd', threads: Promise.resolve(1), newLoader: glue.newLoader };
+  // Once it is instantiated, this only hands back its exports.
+  const { memory } = await glue.default({ module_or_path: assets.model });
+  return { backend: 'simd', memory, threads: Promise.resolve(1), newLoader: glue.newLoader };
 }
 
 /** The life of a helper thread, which ends when the pool closes. */

@@ -59,11 +59,11 @@ export const cases = {
     equal([(await read(engine.generate(HELLO, FEW))).end.kind, engine.state], ['usage', 'ready']);
   },
 
-  async 'memory that runs out is an error'({ create }) {
-    equal(
-      (await rejection(create({ workerUrl: flawed('memory=100').workerUrl }).ensureReady())).code,
-      'out_of_memory',
-    );
+  async 'memory that runs out is an error, whichever allocation meets the limit'({ create }) {
+    for (const megabytes of [10, 100, 101, 102]) {
+      const engine = create({ workerUrl: flawed(`memory=${megabytes}`).workerUrl });
+      equal((await rejection(engine.ensureReady())).code, 'out_of_memory');
+    }
   },
 
   async 'it runs on what the browser has, and says what it chose'({ create }) {

@@ -73,11 +73,12 @@ impl Direct {
             )
         };
         let result = call(&self.model.borrow().as_ref().ok_or_else(gone)?.model).map_err(failure);
-        if result.as_ref().is_err_and(|failure| failure.code == ErrorCode::Crashed) {
-            self.model.take();
+        result.map_err(|failure| {
+            let trapped = self.model.borrow_mut().take_if(|_| failure.code == ErrorCode::Crashed);
+            let Some(Loaded { instance, .. }) = trapped else { return failure };
             self.emitter.state(EngineState::Error);
-        }
-        result
+            instance.explain(failure)
+        })
     }
 
     /// Waits for its turn and for the model, and starts the answer.

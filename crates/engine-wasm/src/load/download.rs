@@ -111,7 +111,12 @@ impl<'a> Download<'a> {
     }
 
     pub fn checkpoint(&self) -> Result<Resume, Failure> {
-        Ok(Resume { import: self.import.checkpoint().map_err(failure)?, ..self.state.clone() })
+        let progress = self.progress(false)?.or_else(|| self.state.progress.clone());
+        Ok(Resume {
+            import: self.import.checkpoint().map_err(failure)?,
+            progress,
+            ..self.state.clone()
+        })
     }
 
     pub fn footprint(&self) -> Result<Option<Footprint>, Failure> {
@@ -172,9 +177,18 @@ impl<'a> Download<'a> {
     }
 
     fn report(&mut self, ended: bool) -> Result<(), Failure> {
+        if let Some(progress) = self.progress(ended)? {
+            self.emitter.load(&progress);
+            (self.state.progress, self.reported_at) = (Some(progress), Date::now());
+        }
+        Ok(())
+    }
+
+    /// How far the file that is being read has come.
+    fn progress(&self, ended: bool) -> Result<Option<LoadProgress>, Failure> {
         let remaining = self.remaining()?;
         let (Some(reading), [current, later @ ..]) = (&self.reading, &remaining[..]) else {
-            return Ok(());
+            return Ok(None);
         };
         let loaded_bytes = reading.offset;
         let size = current.size.or(reading.source.size).filter(|_| !ended);
@@ -188,10 +202,11 @@ impl<'a> Download<'a> {
             (self.state.finished_bytes + loaded_bytes) as f64 / whole.max(1) as f64
         });
 
-        let progress =
-            LoadProgress::Fetch { file: current.file.clone(), loaded_bytes, total_bytes, fraction };
-        self.emitter.load(&progress);
-        (self.state.progress, self.reported_at) = (Some(progress), Date::now());
-        Ok(())
+        Ok(Some(LoadProgress::Fetch {
+            file: current.file.clone(),
+            loaded_bytes,
+            total_bytes,
+            fraction,
+        }))
     }
 }

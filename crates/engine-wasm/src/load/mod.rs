@@ -27,6 +27,7 @@ use crate::runtime::{Breather, Runtime};
 /// A model in its own WebAssembly instance.
 pub struct Loaded {
     pub model: Model,
+    pub instance: ModelInstance,
     /// Ends the instance's threads.
     _open: AbortOnDrop,
 }
@@ -42,9 +43,10 @@ pub async fn load(
     let load =
         Load { options, runtime, emitter, instance: &instance, breather: Breather::new(runtime) };
     let model = match Cache::of(options, runtime) {
-        Some(cache) => load.through(&cache).await?,
-        None => load.download(None).await?,
+        Some(cache) => load.through(&cache).await,
+        None => load.download(None).await,
     };
+    let model = model.map_err(|failure| instance.explain(failure))?;
 
     let threads = from_js("threads", JsFuture::from(instance.threads()).await.map_err(failure)?)?;
     let backend = from_js("backend", instance.backend())?;
@@ -53,9 +55,11 @@ pub async fn load(
     // A browser optimises the functions that it has seen run: here, those for one token and for four.
     for tokens in [4, 1] {
         load.breather.breathe().await;
-        model.evaluate(&vec![0; tokens], 4, 0).map_err(failure)?;
+        model
+            .evaluate(&vec![0; tokens], 4, 0)
+            .map_err(|thrown| instance.explain(failure(thrown)))?;
     }
-    Ok(Loaded { model, _open: open })
+    Ok(Loaded { model, instance, _open: open })
 }
 
 struct Load<'a> {
