@@ -156,6 +156,7 @@ impl<'a> Download<'a> {
                 self.import.end_file()
             }
             Err(_) if reading.offset - reading.from >= WORTH_RECONNECTING => {
+                self.report(false)?;
                 self.reading = None;
                 return nothing;
             }
