@@ -70,7 +70,8 @@ fn a_manifest_and_its_shards_give_back_the_stream() {
 /// The first release's bytes. A change of format adds a file, and leaves this one.
 #[test]
 fn a_version_1_stream_opens() {
-    let stored = include_bytes!("../packed-v1.bin");
+    let stored =
+        include_bytes!("../../../../tests/fixtures/stored/cache-v1/a1800f4f2c7d0efa/0+65517.bin");
     let files = plain();
     let mut fresh =
         open(&pack(&files, &preset(&files, "q4")).unwrap(), Default::default()).unwrap();
