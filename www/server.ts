@@ -1,18 +1,15 @@
 // The demo's server: the page, the models' files and a relay, on loopback.
-import { once } from 'node:events';
-import type { AddressInfo } from 'node:net';
 import express from 'express';
 import { createExpressHandlers } from 'inbrowser/adapters/express';
 import { createEngineModelClient, createWorkerEngine, type Engine } from 'inbrowser/local';
 import { createMemoryJobStore, createRelay } from 'inbrowser/relay';
+import { ISOLATED, listen } from '../scripts/serve.ts';
 import { buildPage } from './build.ts';
 import { mirrorModels } from './mirror.ts';
 import { MODELS, RELAY_MODEL, RELAY_PROVIDER } from './page/models.ts';
 
 const HEADERS = {
-  // These two give the engine its threads.
-  'cross-origin-opener-policy': 'same-origin',
-  'cross-origin-embedder-policy': 'require-corp',
+  ...ISOLATED,
   'content-security-policy': "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'",
 };
 
@@ -33,23 +30,18 @@ const { start, stream, cancel } = createExpressHandlers(
   }),
 );
 
-const server = express()
-  .use((_request, response, next) => {
-    response.set(HEADERS);
-    next();
-  })
+const app = express()
   .all('/api/inference/job', start)
   .all('/api/inference/job/:id/stream', stream)
   .all('/api/inference/job/:id', cancel)
   .use('/models', mirrorModels(MODELS.map(({ preset }) => preset)))
-  .use(express.static(await buildPage()))
-  .listen(Number(process.env.PORT ?? 3000), '127.0.0.1');
+  .use(express.static(await buildPage()));
 
-await once(server, 'listening').catch((error: Error) => {
+const port = Number(process.env.PORT ?? 3000);
+const { origin } = await listen(app, { headers: HEADERS, port }).catch((error: Error) => {
   console.error(`${error.message}. Set PORT to a free port.`);
   process.exit(1);
 });
-const origin = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
 console.log(`The demo is at ${origin}`);
 
 // A signal alone would skip the exit handlers, which remove temporary files.

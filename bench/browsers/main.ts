@@ -1,6 +1,5 @@
 // `npm run bench:browsers`: the engine alone, in Chromium, Firefox and WebKit. It prints a table.
 import { once } from 'node:events';
-import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { build } from 'esbuild';
 import express from 'express';
@@ -9,6 +8,7 @@ import { launchChromium } from '../../scripts/browser.ts';
 import { fetchModel, modelsDir } from '../../scripts/models.ts';
 import { type OtherBrowser, otherBrowsers } from '../../scripts/other-browsers.ts';
 import { findProgram } from '../../scripts/programs.ts';
+import { ISOLATED, listen } from '../../scripts/serve.ts';
 import { root } from '../../scripts/shell.ts';
 
 const chromium: OtherBrowser = {
@@ -32,19 +32,11 @@ const { outputFiles } = await build({
 });
 
 const app = express()
-  .use((_, response, next) => {
-    response.set({
-      'cross-origin-opener-policy': 'same-origin',
-      'cross-origin-embedder-policy': 'require-corp',
-    });
-    next();
-  })
   .get('/', (_, response) => response.send(`<script type="module">${outputFiles[0]?.text}</script>`))
   .post('/rows', express.json(), (request, response) => response.end(() => app.emit('rows', request.body)))
   .use('/pkg', express.static(join(root, 'pkg')))
   .use('/models', express.static(modelsDir));
-const server = app.listen(0, '127.0.0.1');
-await once(server, 'listening');
+const site = await listen(app, { headers: ISOLATED });
 
 console.log(
   '| Browser | Kernels | `dtype` | Threads | Load, s | Decode | Prefill of 512 |\n|---|---|---|---|---|---|---|',
@@ -55,8 +47,8 @@ for (const { name, needs, open } of [chromium, ...otherBrowsers]) {
     continue;
   }
   const reported = once(app, 'rows', { signal: AbortSignal.timeout(600_000) });
-  const close = await open(`http://127.0.0.1:${(server.address() as AddressInfo).port}/`);
+  const close = await open(site.origin);
   const [rows] = (await reported.finally(close)) as [string[][]];
   for (const row of rows) console.log(`| ${[name, ...row].join(' | ')} |`);
 }
-server.close().closeAllConnections();
+site.close();

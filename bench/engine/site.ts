@@ -1,10 +1,9 @@
 // The cross-origin isolated site that the benchmark's pages come from.
-import { once } from 'node:events';
 import { cpSync, writeFileSync } from 'node:fs';
-import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { build } from 'esbuild';
 import express from 'express';
+import { ISOLATED, type Listening, listen } from '../../scripts/serve.ts';
 import { root } from '../../scripts/shell.ts';
 
 const SCRIPTS = [
@@ -39,25 +38,17 @@ export async function buildSite(folder: string): Promise<void> {
 }
 
 /** A running server. Each has an origin of its own, and so starts with empty browser caches. */
-export interface Site {
-  origin: string;
+export interface Site extends Listening {
   /** The files of code that were fetched, by URL path. */
   code: Map<string, string>;
   /** The URL paths of the weights that were fetched. */
   weights: string[];
-  close(): void;
 }
 
 /** Serves the code in `folder`, and `data`: files and folders by URL path. */
 export async function serveSite(folder: string, data: ReadonlyMap<string, string>): Promise<Site> {
   const [code, weights] = [new Map<string, string>(), [] as string[]];
-  const app = express().use((_request, response, next) => {
-    response.set({
-      'cross-origin-opener-policy': 'same-origin',
-      'cross-origin-embedder-policy': 'require-corp',
-    });
-    next();
-  });
+  const app = express();
   const codeIn = (path: string): express.Handler =>
     express.static(path, {
       maxAge: '1d',
@@ -74,8 +65,5 @@ export async function serveSite(folder: string, data: ReadonlyMap<string, string
     });
   });
 
-  const server = app.listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const origin = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
-  return { origin, code, weights, close: () => server.close().closeAllConnections() };
+  return { ...(await listen(app, { headers: ISOLATED })), code, weights };
 }

@@ -1,8 +1,8 @@
 // The demo's server as a process, behind a proxy that can hold its answers back.
-import { once } from 'node:events';
-import { createServer, request as forward } from 'node:http';
+import { request as forward } from 'node:http';
 import { pipeline } from 'node:stream/promises';
 import { startProcess } from '../../scripts/processes.ts';
+import { listen } from '../../scripts/serve.ts';
 import { root } from '../../scripts/shell.ts';
 
 /** Runs www/server.ts, and resolves to its process and `origin`. */
@@ -36,7 +36,7 @@ export async function startProxy(t, target) {
       if (chunk.length > room) yield released.then(() => chunk.subarray(room));
     }
   }
-  const server = createServer((request, response) => {
+  const { origin, close } = await listen((request, response) => {
     const { url, method, headers } = request;
     requests.push({ url, method, headers });
     const upstream = forward(target + url, { method, headers }, (answer) => {
@@ -46,11 +46,9 @@ export async function startProxy(t, target) {
     });
     request.pipe(upstream.on('error', () => response.destroy()));
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const close = () => server.close().closeAllConnections();
   t.after(close);
   return {
-    origin: `http://127.0.0.1:${server.address().port}`,
+    origin,
     requests,
     close,
     hold(pattern, bytes) {

@@ -1,19 +1,15 @@
 // The server that the engine's suites run against: the checkout, and models with faults to order.
 import { once } from 'node:events';
 import { createReadStream, existsSync, statSync } from 'node:fs';
-import { createServer } from 'node:http';
 import { extname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createGzip } from 'node:zlib';
 import { modelsDir } from '../../scripts/models.ts';
+import { ISOLATED, listen } from '../../scripts/serve.ts';
 import { root } from '../../scripts/shell.ts';
 
 const TYPES = { '.js': 'text/javascript', '.wasm': 'application/wasm', '.json': 'application/json' };
-const ISOLATED = {
-  'cross-origin-opener-policy': 'same-origin',
-  'cross-origin-embedder-policy': 'require-corp',
-};
 
 /**
  * Serves the checkout at `/`, and models at `/models/<faults>/`, where `faults` is a query string
@@ -23,11 +19,9 @@ const ISOLATED = {
  */
 export async function startSite({ isolated = true, mounts = {}, routes = {} } = {}) {
   const log = [];
-  const server = createServer(async (request, response) => {
+  async function answer(request, response) {
     const { pathname } = new URL(request.url, 'http://localhost');
     const [, first, ...rest] = pathname.split('/');
-    for (const header of Object.entries(isolated ? ISOLATED : {})) response.setHeader(...header);
-    response.setHeader('access-control-allow-origin', '*');
     if (routes[first]) return routes[first](request, response);
     if (pathname === '/log') return response.end(JSON.stringify(log));
     if (pathname === '/') return response.setHeader('content-type', 'text/html').end('<!doctype html><body>');
@@ -36,10 +30,10 @@ export async function startSite({ isolated = true, mounts = {}, routes = {} } = 
     if (!existsSync(path)) return response.writeHead(404).end();
     response.setHeader('content-type', TYPES[extname(path)] ?? 'application/octet-stream');
     await pipeline(createReadStream(path, { highWaterMark: 1 << 20 }), response).catch(() => {});
-  });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const close = () => server.close().closeAllConnections();
-  return { url: `http://127.0.0.1:${server.address().port}`, log, close };
+  }
+  const headers = { ...(isolated && ISOLATED), 'access-control-allow-origin': '*' };
+  const { origin: url, close } = await listen(answer, { headers });
+  return { url, log, close };
 }
 
 async function sendModelFile(request, response, [query, ...names], log) {

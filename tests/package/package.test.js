@@ -4,9 +4,10 @@ import { cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { before, describe, test } from 'node:test';
 import { tempFolder } from '../../scripts/processes.ts';
+import { ISOLATED } from '../../scripts/serve.ts';
 import { root } from '../../scripts/shell.ts';
 import { bin, createProject, exec, tarball } from './project.js';
-import { assertAnswers, ISOLATED, serveApp, visit } from './site.js';
+import { assertAnswers, serveApp, visit } from './site.js';
 
 const project = await createProject(['web', 'node', 'types'].map((app) => `tests/package/apps/${app}`));
 const installed = join(project, 'node_modules', 'inbrowser');

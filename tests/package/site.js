@@ -1,12 +1,12 @@
 // The server side of the apps in apps/, and the check that each of them has to pass.
 import assert from 'node:assert/strict';
-import { once } from 'node:events';
 import { after } from 'node:test';
 import express from 'express';
 import { createExpressHandlers } from 'inbrowser/adapters/express';
 import { createEngineModelClient, createWorkerEngine, smollm2_135m } from 'inbrowser/local';
 import { createMemoryJobStore, createRelay } from 'inbrowser/relay';
 import { fetchModel, modelsDir } from '../../scripts/models.ts';
+import { listen } from '../../scripts/serve.ts';
 import { openPage } from '../support/page.js';
 
 await fetchModel(smollm2_135m.model);
@@ -17,27 +17,19 @@ const relay = createRelay({
   providers: { server: { factory: () => createEngineModelClient(engine), keyless: true } },
 });
 
-export const ISOLATED = {
-  'cross-origin-opener-policy': 'same-origin',
-  'cross-origin-embedder-policy': 'require-corp',
-};
-
 /** Serves `folders` (path → folder), the model and a relay to any origin, until `t` ends. */
 export async function serveApp(t, folders = {}, headers = {}) {
   const { start, stream } = createExpressHandlers(relay, { cors: true });
   const app = express()
     .all('/api/inference/job', start)
     .all('/api/inference/job/:id/stream', stream)
-    .use((_request, response, next) => {
-      response.set({ 'access-control-allow-origin': '*', ...headers });
-      next();
-    })
     .use('/models', express.static(modelsDir));
   for (const [path, folder] of Object.entries(folders)) app.use(path, express.static(folder));
-  const server = app.listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  t.after(() => server.close().closeAllConnections());
-  return `http://127.0.0.1:${server.address().port}`;
+  const { origin, close } = await listen(app, {
+    headers: { 'access-control-allow-origin': '*', ...headers },
+  });
+  t.after(close);
+  return origin;
 }
 
 /** Opens an app, and resolves to its report, the URLs that it fetched and its console errors. */

@@ -1,7 +1,6 @@
 // Each adapter inside the real framework.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { once } from 'node:events';
 import { cpSync } from 'node:fs';
 import { after, before, describe, test } from 'node:test';
 import compression from 'compression';
@@ -10,6 +9,7 @@ import { createExpressHandlers } from 'inbrowser/adapters/express';
 import { openaiCompatModelClient } from 'inbrowser/providers/openai-compat';
 import { createMemoryJobStore, createRelay } from 'inbrowser/relay';
 import { freePort, startProcess, until } from '../../scripts/processes.ts';
+import { listen } from '../../scripts/serve.ts';
 import { byHand, startUpstream } from '../support/relay.js';
 import { appFolder } from './app.js';
 import { testResuming } from './resuming.js';
@@ -28,10 +28,8 @@ async function startExpress(middleware, cors) {
   const handlers = createExpressHandlers(relay, { jobIdParam: 'job', cors });
   const router = express.Router();
   router.all('/', handlers.start).all('/:job/stream', handlers.stream).all('/:job', handlers.cancel);
-  const server = express().use('/llm', middleware, router).listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const kill = () => relay.stop().then(() => server.close().closeAllConnections());
-  return { url: `http://127.0.0.1:${server.address().port}/llm`, kill };
+  const { origin, close } = await listen(express().use('/llm', middleware, router));
+  return { url: `${origin}/llm`, kill: () => relay.stop().then(close) };
 }
 
 async function startAstro() {

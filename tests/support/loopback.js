@@ -1,7 +1,6 @@
 // A small server for tests that script the other end of a connection.
-import { once } from 'node:events';
-import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
+import { listen } from '../../scripts/serve.ts';
 
 /**
  * Serves `answer(response, request)` on loopback until test `t` ends. `requests` records each
@@ -9,7 +8,7 @@ import { text } from 'node:stream/consumers';
  */
 export async function serve(t, answer) {
   const requests = [];
-  const server = createServer(async (incoming, response) => {
+  const { origin, close } = await listen(async (incoming, response) => {
     const { method, url, headers } = incoming;
     const body = await text(incoming).catch(() => '');
     const request = { method, url, headers, body: body ? JSON.parse(body) : undefined, closed: false };
@@ -19,10 +18,8 @@ export async function serve(t, answer) {
     });
     await answer(response, request, requests.length - 1);
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const close = () => server.close().closeAllConnections();
   t.after(close);
-  return { url: `http://127.0.0.1:${server.address().port}`, requests, close };
+  return { url: origin, requests, close };
 }
 
 /** All of an async iterable. */

@@ -1,8 +1,8 @@
 // An OpenAI-style upstream on loopback, for relays to call.
 import { EventEmitter, once } from 'node:events';
-import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { listen } from '../../scripts/serve.ts';
 
 /** The text of event `index` in a scripted answer. */
 export const piece = (index, padding = 0) => `${index}é${'x'.repeat(padding)} `;
@@ -25,7 +25,7 @@ export const byHand = scripted({});
 export async function startUpstream() {
   const calls = [];
   const arrivals = new EventEmitter();
-  const server = createServer(async (request, response) => {
+  const server = await listen(async (request, response) => {
     const body = await json(request).catch(() => undefined);
     if (!body) return;
     const write = (chunk) => {
@@ -50,16 +50,7 @@ export async function startUpstream() {
     arrivals.emit('call', call);
     if (call.script.count !== undefined) await play(call);
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  return {
-    origin: `http://127.0.0.1:${server.address().port}`,
-    calls,
-    nextCall: async () => (await once(arrivals, 'call'))[0],
-    close() {
-      server.close();
-      server.closeAllConnections();
-    },
-  };
+  return { ...server, calls, nextCall: async () => (await once(arrivals, 'call'))[0] };
 }
 
 async function play({ script: { count, gapMs, padding }, response, send, finish }) {
