@@ -15,6 +15,6 @@ listen(parent, (message) => {
 
 hostEngine<PlainOptions & { assets: Assets }>(
   parent,
-  (options) => directEngine(options, options, options.assets),
+  ({ assets, ...options }) => directEngine(options, options, assets),
   (options) => options.assets.engine,
 );

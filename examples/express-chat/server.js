@@ -27,7 +27,7 @@ const relay = createRelay({
   // The server chooses the model, whichever one the page names.
   providers: { chat: ({ apiKey }) => openaiCompatModelClient({ apiKey, model: MODEL, baseUrl: BASE_URL }) },
   apiKeys: { chat: API_KEY },
-  authorize: (request) => request.headers.get('x-user') || null,
+  authorize: (_request, /** @type {express.Request} */ req) => req.session?.user,
   limits: { maxOutputTokens: 1024 },
 });
 const { start, stream, cancel } = createExpressHandlers(relay);
@@ -48,11 +48,6 @@ app.post('/logout', (req, res) => {
 });
 app.get('/', (req, res, next) => (req.session?.user ? next() : res.redirect('/login.html')));
 
-// `authorize` sees the headers, not the session. This one is always overwritten, so no caller can set it.
-app.use('/api', (req, _res, next) => {
-  req.headers['x-user'] = encodeURIComponent(req.session?.user ?? '');
-  next();
-});
 app.all('/api/inference/job', start);
 app.all('/api/inference/job/:id/stream', stream);
 app.all('/api/inference/job/:id', cancel);

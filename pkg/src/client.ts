@@ -21,6 +21,8 @@ export interface RelayTarget {
 
 /** A job to start. */
 export interface StreamRequest extends ModelRequest, RelayTarget {
+  /** The same key and request give the same job, after a reload too. Default: a random one. */
+  idempotencyKey?: string;
   /** Detaches the reader, with no event. The job goes on. */
   signal?: AbortSignal;
 }
@@ -45,9 +47,9 @@ export interface ResumableClient {
 export function createResumableClient(given: ResumableClientOptions): ResumableClient {
   const options = { ...given, installLifecycle: given?.installLifecycle ?? installBrowserLifecycle() };
 
-  const start = async (request: Omit<StreamRequest, 'signal'>, signal?: AbortSignal): Promise<string> => {
+  const start = async ({ idempotencyKey, signal, ...request }: StreamRequest): Promise<string> => {
     const body = snapshot(request);
-    return (await clientWasm()).start(options, body, signal);
+    return (await clientWasm()).start(options, body, idempotencyKey, signal);
   };
   const follow = (jobId: Promise<string>, from: number, signal?: AbortSignal): JobStream => {
     // A failed start is also an event, so nobody has to await the id.
@@ -56,7 +58,7 @@ export function createResumableClient(given: ResumableClientOptions): ResumableC
     return Object.assign(modelEvents(opening), { jobId });
   };
   return {
-    stream: ({ signal, ...request }) => follow(start(request, signal), 0, signal),
+    stream: (request) => follow(start(request), 0, request.signal),
     resume: (jobId, { from = 0, signal } = {}) => follow(Promise.resolve(jobId), from, signal),
     cancel: async (jobId) => (await clientWasm()).cancel(options, jobId),
   };

@@ -1,21 +1,20 @@
+import type { CodedError } from './error.ts';
+
 /** A Rust stream, as the wasm modules hand it out. Freeing it stops the work behind it. */
 export interface EventPull {
   next(): Promise<unknown>;
   free(): void;
 }
 
-/** An `Error` with one of the package's codes. */
-export type CodedError<Code> = Error & { code: Code };
-
 /**
  * An async iterator over a stream that is still being opened. If opening fails, `toEvent` makes the
  * only event. Unlike a generator's, its `return` takes effect while a `next` is pending.
  */
-export function iterateEvents<Event, Code>(
+export function iterateEvents<Event>(
   opening: Promise<EventPull>,
-  toEvent: (error: CodedError<Code>) => Event,
+  toEvent: (error: CodedError) => Event,
 ): AsyncIterableIterator<Event> {
-  const opened = opening.catch((error: CodedError<Code>): EventPull => {
+  const opened = opening.catch((error: CodedError): EventPull => {
     const events = [toEvent(error)];
     return { next: async () => events.pop(), free() {} };
   });

@@ -11,14 +11,14 @@ import type {
 } from '../wasm/engine.js';
 import type { ModelClient } from './contract.ts';
 import { coreUrl, locateAssets, type PlainOptions, plainOptions } from './local/assets.ts';
-import { type Core, copyMessages, engineEvents, loadCore } from './local/core.ts';
+import { type Core, engineEvents, loadCore } from './local/core.ts';
 import { directEngine } from './local/direct-engine.ts';
 import { hostEngine } from './local/host.ts';
-import { hasRelaxedSimd, sharedMemory } from './local/model.ts';
+import { foreseeModel } from './local/model.ts';
 import { createRuntime } from './local/runtime.ts';
 import type { Engine, EngineOptions, Port } from './local/types.ts';
 import { workerEngine } from './local/worker-engine.ts';
-import { modelEvents } from './turn.ts';
+import { modelEvents, snapshot } from './turn.ts';
 
 export type {
   Backend,
@@ -102,8 +102,11 @@ export function createEngineModelClient(
       return engine.capabilities.supportsTools;
     },
     chat(request, signal) {
-      const copy = { ...request, messages: copyMessages(request?.messages) };
-      return modelEvents(core().then((core) => core.engineChat(engine, copy, waitForLoad, signal)));
+      const open = async () => {
+        const json = snapshot(request);
+        return (await core()).engineChat(engine, json, waitForLoad, signal);
+      };
+      return modelEvents(open());
     },
   };
 }
@@ -131,9 +134,8 @@ export interface ModelInspection extends ModelNeeds {
 export async function inspectModel(options: EngineOptions): Promise<ModelInspection> {
   const plain = plainOptions(options);
   const assets = locateAssets(plain);
-  const needs = await (await loadCore(assets.engine)).inspect(plain, createRuntime(assets), () => {});
-  if (!sharedMemory()) return { ...needs, threads: 1, backend: 'simd' };
-  return { ...needs, backend: hasRelaxedSimd() ? 'relaxed-simd' : 'simd' };
+  const needs = await (await loadCore(assets.engine)).inspect(plain, createRuntime(assets));
+  return { ...needs, ...foreseeModel(needs.threads) };
 }
 
 /** The models on this device, unfinished downloads too. */

@@ -9,32 +9,45 @@ export type { ApiKeySource, ProviderEntry, RelayLogger, RelayOptions } from './r
 export { encodeSseEvent, readSseDataLines, SSE_DONE_LINE, SSE_STREAM_OPEN } from './relay/sse.ts';
 export { createMemoryJobStore, createRedisJobStore, type JobStore } from './relay/stores.ts';
 
-/** What a serverless host offers for work that outlasts a response. */
-export interface StartContext {
-  /** Gets a promise that resolves when the job is over. */
+/** What the server knows of a request beside the `Request`. */
+export interface CallOptions<Context = unknown> {
+  /** Goes to `authorize` and `apiKeys`. The adapters pass Express's `req` or Astro's context. */
+  context?: Context;
+}
+
+/** The same, for a request that may start a job. */
+export interface StartOptions<Context = unknown> extends CallOptions<Context> {
+  /** For a serverless host. It gets a promise that resolves when the job is over. */
   waitUntil?(work: Promise<unknown>): void;
 }
 
+/** The same, for a request about a job. */
+export interface JobOptions<Context = unknown> extends CallOptions<Context> {
+  /** The id from the request's path. */
+  jobId?: string;
+}
+
 /** Starts, streams and cancels jobs. */
-export interface Relay {
+export interface Relay<Context = unknown> {
   /** Answers any request under `basePath`, by its method and path. */
-  fetch(request: Request, context?: StartContext): Promise<Response>;
+  fetch(request: Request, options?: StartOptions<Context>): Promise<Response>;
   /** Starts the job in the request's body. */
-  handleStart(request: Request, context?: StartContext): Promise<Response>;
+  handleStart(request: Request, options?: StartOptions<Context>): Promise<Response>;
   /** Streams a job. `from` defaults to the URL's; a `Last-Event-ID` header wins over both. */
   handleStream(
     request: Request,
-    target: { jobId?: string; from?: number | string | null },
+    options: JobOptions<Context> & { from?: number | string | null },
   ): Promise<Response>;
   /** Cancels a job, whichever relay on the store runs it. */
-  handleCancel(request: Request, target: { jobId?: string }): Promise<Response>;
+  handleCancel(request: Request, options: JobOptions<Context>): Promise<Response>;
   /** Refuses new jobs, lets running ones go on for `limits.shutdownGraceMs`, then ends them. */
   stop(): Promise<void>;
 }
 
 /** A relay whose jobs outlive their connections. Any `ModelClient` can be one of its providers. */
-export function createRelay(options: RelayOptions): Relay {
-  const { settings, hooks } = splitOptions(options);
+export function createRelay<Context = unknown>(options: RelayOptions<Context>): Relay<Context> {
+  const contexts = new WeakMap<Request, Context | undefined>();
+  const { settings, hooks } = splitOptions(options, (request) => contexts.get(request) as Context);
   let core: RelayCore | undefined;
   const open = async (): Promise<RelayCore> => {
     const wasm = await relayWasm();
@@ -43,21 +56,22 @@ export function createRelay(options: RelayOptions): Relay {
   };
   const respond = async (
     request: Request,
+    call: StartOptions<Context> | undefined,
     handle: (core: RelayCore) => Promise<Answer>,
-    context?: StartContext,
   ): Promise<Response> => {
+    contexts.set(request, call?.context);
     const { status, headers, body, finished } = await handle(await open());
-    if (finished) context?.waitUntil?.(finished);
+    if (finished) call?.waitUntil?.(finished);
     const content = body === null || typeof body === 'string' ? body : toStream(body, request);
     return new Response(content, { status, headers });
   };
   return {
-    fetch: (request, context) => respond(request, (core) => core.fetch(request), context),
-    handleStart: (request, context) => respond(request, (core) => core.start(request), context),
-    handleStream: (request, { jobId = '', from }) =>
-      respond(request, (core) => core.stream(request, String(jobId), from?.toString())),
-    handleCancel: (request, { jobId = '' }) =>
-      respond(request, (core) => core.cancel(request, String(jobId))),
+    fetch: (request, call) => respond(request, call, (core) => core.fetch(request)),
+    handleStart: (request, call) => respond(request, call, (core) => core.start(request)),
+    handleStream: (request, { jobId = '', from, ...call }) =>
+      respond(request, call, (core) => core.stream(request, String(jobId), from?.toString())),
+    handleCancel: (request, { jobId = '', ...call }) =>
+      respond(request, call, (core) => core.cancel(request, String(jobId))),
     stop: async () => (await open()).stop(),
   };
 }

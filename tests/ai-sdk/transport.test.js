@@ -41,3 +41,21 @@ test('an attachment is refused, not dropped', async () => {
   const parts = [{ type: 'file', mediaType: 'image/png', url: 'data:,' }];
   await assert.rejects(exchange([{ ...USER, parts }], [USAGE]), { code: 'unsupported' });
 });
+
+test('a job is kept for a resume while the caller is signed out, and forgotten once it ends', async () => {
+  const saved = new Map();
+  const storage = {
+    getItem: (key) => saved.get(key),
+    setItem: (key, value) => saved.set(key, value),
+    removeItem: (key) => saved.delete(key),
+  };
+  const job = (event) => Object.assign(ReadableStream.from([event]), { jobId: Promise.resolve('j') });
+  const client = {
+    stream: () => job({ kind: 'error', code: 'unauthorized', message: '' }),
+    resume: () => job(USAGE),
+  };
+  const transport = createChatTransport(client, { provider: 'p', model: 'm', storage });
+  await collect(await transport.sendMessages({ chatId: 'c', trigger: 'submit-message', messages: [USER] }));
+  assert.equal((await collect(await transport.reconnectToStream({ chatId: 'c' }))).at(-1).type, 'finish');
+  assert.equal(await transport.reconnectToStream({ chatId: 'c' }), null);
+});

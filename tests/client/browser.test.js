@@ -68,7 +68,8 @@ for (const kind of RELAYS) {
       // The mock upstream reads the prompt as its script, and `{}` leaves the answer to the test.
       const example = firstExample('client.md').replace('Tell me a story', '{}');
       const html = `<script type="importmap">${imports}</script><script type="module">${example}</script>`;
-      const { url, seen } = await startNetwork(t, running.relay, undefined, { '/': html });
+      const { url } = await startNetwork(t, running.relay, undefined, { '/': html });
+      const calls = running.upstream.calls.length;
       const [call, page] = await Promise.all([running.upstream.nextCall(), openPage(t, url)]);
       call.send('Once');
       await page.getByText('Once').waitFor();
@@ -76,7 +77,7 @@ for (const kind of RELAYS) {
       call.send(' more');
       call.finish();
       await page.getByText('Once more', { exact: true }).waitFor();
-      assert.equal(seen('POST').length, 1);
+      assert.equal(running.upstream.calls.length, calls + 1);
     });
 
     test('a signed-in page on another origin starts, reads and cancels', async (t) => {

@@ -1,5 +1,6 @@
 // The client against both real relays, where the place that it runs in makes no difference.
 import assert from 'node:assert/strict';
+import { randomUUID } from 'node:crypto';
 import { describe, test } from 'node:test';
 import { createRelayModelClient, createResumableClient } from 'inbrowser/client';
 import { until } from '../../scripts/processes.ts';
@@ -23,6 +24,20 @@ for (const kind of RELAYS) {
         assert.deepEqual(await collect(clientOf().resume(jobId, { from })), answerOf(3).slice(from));
       }
       assert.deepEqual(await codes(clientOf().resume(jobId, { from: 5 })), ['log_lost']);
+    });
+
+    test('a start that is repeated with its key finds the same job', async () => {
+      const request = { ...scripted({ count: 2 }), idempotencyKey: randomUUID() };
+      const before = running.upstream.calls.length;
+      const jobId = await clientOf().stream(request).jobId;
+      const again = clientOf().stream(request);
+      assert.deepEqual(await collect(again), answerOf(2));
+      assert.deepEqual([await again.jobId, running.upstream.calls.length], [jobId, before + 1]);
+    });
+
+    test("a proxy's or a body parser's 413 is `too_large`", async (t) => {
+      const { startUrl } = await startNetwork(t, running.relay, () => ({ status: 413 }));
+      assert.deepEqual(await codes(clientOf({ startUrl }).stream(byHand)), ['too_large']);
     });
 
     test("the relay's refusals arrive in its own words, as an event and as a rejection", async () => {

@@ -102,6 +102,23 @@ test("an abort through the adapter reaches the engine's signal", async () => {
   assert.deepEqual([codes, calls[0].opts.signal.aborted], [[undefined, 'aborted'], true]);
 });
 
+test('the adapter refuses what would vanish from the prompt or its limits', async () => {
+  const { calls, client } = scripted(usage);
+  for (const [request, named] of [
+    [{ messages: [{ role: 'user', content: 'Hi' }] }, /`messages\[0\].text`/],
+    [{ messages: [{ role: 'user', text: 'Hi' }], maxNewTokens: 5 }, /`maxOutputTokens`/],
+  ]) {
+    const [{ code, message }] = await collect(client.chat(request));
+    assert.deepEqual([code, named.test(message), calls], ['bad_request', true, []], message);
+  }
+});
+
+test("a call's argument named `__proto__` stays an argument", async () => {
+  const call = '<tool_call>{"name":"f","arguments":{"__proto__":{"admin":true}}}</tool_call>';
+  const [{ args }] = await collect(parseToolCalls(stream(token(call), usage)));
+  assert.deepEqual([Object.keys(args), args.admin], [['__proto__'], undefined]);
+});
+
 test('thinking is split off wherever the tokens end', async () => {
   for (const [text, tags, thought, said] of [
     ['a<think>b < c</think>d<thi', undefined, 'b < c', 'ad<thi'],

@@ -40,7 +40,7 @@ test('the Express chat', async (t) => {
   await t.test('spends nothing on someone who is not logged in', async () => {
     await (await logIn('ada', 'wrong')).getByText('is wrong').waitFor();
     const body = JSON.stringify({ provider: 'chat', model: 'any', messages: [{ role: 'user', text: '{}' }] });
-    const headers = { 'content-type': 'application/json', 'x-user': 'ada' };
+    const headers = { 'content-type': 'application/json' };
     assert.equal((await fetch(`${origin}/api/inference/job`, { method: 'POST', headers, body })).status, 401);
     assert.equal(upstream.calls.length, 0);
   });

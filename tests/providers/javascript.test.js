@@ -45,6 +45,15 @@ test('an abort while waiting for the headers closes the upstream', async (t) => 
   await until(() => server.requests[0].closed);
 });
 
+test('a misspelt option or a setting that is no number sends nothing', async (t) => {
+  const server = await serve(t, streaming(DONE));
+  const misspelt = openaiCompatModelClient({ model: 'small', baseUrl: server.url, api_key: 'k' });
+  assert.match((await collect(misspelt.chat(HELLO)))[0].message, /`api_key`.*`apiKey`/);
+  const [event] = await collect(clientOf(server).chat({ ...HELLO, maxOutputTokens: Number.NaN }));
+  assert.match(event.message, /`request.maxOutputTokens`.*NaN/);
+  assert.deepEqual(server.requests, []);
+});
+
 test('an aborted signal and bad input send nothing, and the field is named', async (t) => {
   const server = await serve(t, streaming(DONE));
   assert.deepEqual(await codes(clientOf(server).chat(HELLO, AbortSignal.abort())), ['aborted']);

@@ -112,7 +112,9 @@ test('a JWT needs the pinned algorithm, the secret, a subject and a time that ho
     { exp: 1 },
     { nbf: 1e11 },
     { iss: 'them' },
+    { iss: undefined },
     { aud: 'app' },
+    { aud: undefined },
   ];
   const refused = [
     ...wrong.map((claims) => token({ ...good, ...claims })),

@@ -108,6 +108,23 @@ test('a key in what a resolver or a provider throws goes no further', async () =
   assert.doesNotMatch(lines.join(), /sk-0123/);
 });
 
+test("the server's context reaches authorize and the key resolver, on every route", async () => {
+  async function* chat() {
+    yield* [text(this.apiKey), USAGE];
+  }
+  const relay = relayOf(chat, {
+    authorize: (_, context) => context?.user,
+    apiKeys: { mine: ({ context }) => `key of ${context.user}` },
+  });
+  const [ada, bob] = [{ user: 'ada' }, { user: 'bob' }];
+  await assertRefused(relay.handleStart(posting()), 401, 'unauthorized');
+  const { jobId } = await start(relay, BODY, { context: ada });
+  assert.deepEqual(gist(await eventsOf(relay, { jobId, context: ada })), ['key of ada', 'usage']);
+  await assertRefused(relay.handleCancel(anyRequest(), { jobId, context: bob }), 404, 'not_found');
+  const stream = new Request(`http://app.example/api/inference/job/${jobId}/stream`);
+  await assertRefused(relay.fetch(stream, { context: bob }), 404, 'not_found');
+});
+
 test('an authorize that names no caller lets nobody in', async () => {
   const refusal = (authorize) => relayOf(yielding(USAGE), { authorize, logger: {} }).handleStart(posting());
   for (const caller of [null, undefined, false, ''])
@@ -139,6 +156,9 @@ test('wrong options are named', async () => {
   assert.throws(() => make({ store: undefined }), /`store`/);
   assert.throws(() => make({ providers: {} }), /`providers`/);
   assert.throws(() => make({ providers: { mine: { chat() {} } } }), /`providers.mine`/);
+  assert.throws(() => make({ limit: {} }), /`limit`.*no such option/);
+  const lax = { mine: { factory() {}, allowedModels: ['small'] } };
+  assert.throws(() => make({ providers: lax }), /`providers.mine.allowedModels`/);
   assert.throws(() => make({ apiKeys: { mine: undefined } }), /`apiKeys.mine`.*environment/);
   assert.throws(() => make({ apiKeys: { typo: 'k' } }), /`apiKeys.typo`/);
   assert.throws(() => createRedisJobStore('redis://localhost'), /node-redis or ioredis/);

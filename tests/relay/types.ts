@@ -1,5 +1,5 @@
 // Compiled, never run: the adapters and the store fit the real libraries' types.
-import type { APIRoute } from 'astro';
+import type { APIContext, APIRoute } from 'astro';
 import express from 'express';
 import { createAstroRoutes } from 'inbrowser/adapters/astro';
 import { createExpressHandlers } from 'inbrowser/adapters/express';
@@ -17,6 +17,14 @@ const relay = createRelay({
   apiKeys: { ollama: ({ req }) => req.messages[0]?.content },
   limits: { maxJobMs: 1000 },
 });
+
+const { store, providers } = { store: createRedisJobStore(createClient()), providers: {} };
+const byExpress = createRelay({ store, providers, authorize: (_, req: express.Request) => req.ip });
+const byAstro = createRelay({ store, providers, authorize: (_, astro: APIContext) => astro.clientAddress });
+createExpressHandlers(byExpress);
+createAstroRoutes(byAstro);
+// @ts-expect-error The context is Express's.
+byExpress.fetch(new Request(''), { context: 'ada' });
 
 express().get('/:id', createExpressHandlers(relay).stream);
 createAstroRoutes(relay).stream satisfies APIRoute;

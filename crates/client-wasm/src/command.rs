@@ -1,13 +1,13 @@
 //! Starting and cancelling: short requests, repeated within a time budget.
 
 use futures::FutureExt;
-use inbrowser_contract::{ErrorCode, Failure};
+use inbrowser_contract::{ErrorCode, Failure, before};
 use inbrowser_js::{get, sleep, to_error, unless_aborted};
 use js_sys::{Date, Math};
 use wasm_bindgen::prelude::*;
 use web_sys::AbortSignal;
 
-use crate::host::{before, online, random_key};
+use crate::host::{online, random_key};
 use crate::http::{Call, send};
 use crate::machine::{ReconnectReason, Remedy, Setback};
 use crate::options::Options;
@@ -21,11 +21,12 @@ const JSON_TYPE: (&str, &str) = ("content-type", "application/json");
 pub async fn start(
     options: JsValue,
     body: String,
+    key: JsValue,
     signal: Option<AbortSignal>,
 ) -> Result<String, JsValue> {
     let started = async {
         let options = Options::read(&options)?;
-        let key = random_key();
+        let key = key.as_string().unwrap_or_else(random_key);
         let headers = &[JSON_TYPE, ("idempotency-key", &key)];
         let call = Call { method: "POST", url: &options.start_url, headers, body: Some(&body) };
         get(&persist(&options, &call, signal).await?, "jobId").as_string().ok_or_else(|| {

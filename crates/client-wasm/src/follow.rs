@@ -4,7 +4,7 @@ use std::pin::pin;
 
 use futures::channel::{mpsc, oneshot};
 use futures::{FutureExt, StreamExt, future, stream};
-use inbrowser_contract::{ErrorCode, Failure, TurnEvent};
+use inbrowser_contract::{ErrorCode, Failure, TurnEvent, before, holding};
 use inbrowser_js::{
     EventPull, aborted, check_signal, chunks, describe, sleep, to_error, to_failure, to_js,
 };
@@ -16,7 +16,7 @@ use wasm_bindgen_futures::{JsFuture, spawn_local};
 use web_sys::AbortSignal;
 
 use crate::event::Event;
-use crate::host::{before, online};
+use crate::host::online;
 use crate::http::{Call, send};
 use crate::machine::{Cursor, ReconnectReason, Retries, Setback, Step};
 use crate::options::{Options, notify, number};
@@ -54,10 +54,7 @@ pub fn follow(
             None => events.close_channel(),
         }
     });
-    Ok(EventPull::new(received.map(move |event: Event| {
-        let _until_freed = &attached;
-        event.0
-    })))
+    Ok(EventPull::new(holding(attached, received).map(|event: Event| event.0)))
 }
 
 async fn read_job(

@@ -1,8 +1,5 @@
 //! What pages, workers and Node all offer: randomness and the network's state.
 
-use std::pin::pin;
-
-use futures::future::{self, Either};
 use inbrowser_js::get;
 use wasm_bindgen::prelude::*;
 
@@ -23,12 +20,4 @@ pub fn random_key() -> String {
 /// `false` only where a browser says that it is offline.
 pub fn online() -> bool {
     get(&get(&js_sys::global(), "navigator"), "onLine").as_bool().unwrap_or(true)
-}
-
-/// The result of `work`, or `None` if `limit` comes first. `work` is asked first.
-pub async fn before<T>(limit: impl Future, work: impl Future<Output = T>) -> Option<T> {
-    match future::select(pin!(work), pin!(limit)).await {
-        Either::Left((result, _)) => Some(result),
-        Either::Right(_) => None,
-    }
 }

@@ -9,7 +9,7 @@ use wasm_bindgen_futures::JsFuture;
 use web_sys::{Headers, RequestCache, RequestInit};
 
 use crate::machine::{ReconnectReason, Setback};
-use crate::options::{Options, bad_request};
+use crate::options::Options;
 
 /// A request that is safe to repeat.
 pub struct Call<'a> {
@@ -60,7 +60,7 @@ pub async fn send(options: &Options, call: &Call<'_>) -> Result<Answer, Setback>
         Some(fetch) => {
             let response = settle(fetch.call2(&JsValue::NULL, &call.url.into(), &init), "").await?;
             if get(&response, "headers").is_undefined() {
-                return Err(bad_request("Make `fetchImpl` return a `Response`.".into()).into());
+                return Err(Failure::bad_request("Make `fetchImpl` return a `Response`.").into());
             }
             Response::from(response.unchecked_into::<web_sys::Response>())
         }
@@ -103,5 +103,8 @@ fn failed(detail: &str) -> Setback {
 }
 
 fn unsendable(error: JsValue) -> Failure {
-    bad_request(format!("Fix `startUrl`, `headers` or `credentials`: {}.", describe(&error)))
+    Failure::bad_request(format!(
+        "Fix `startUrl`, `headers` or `credentials`: {}.",
+        describe(&error)
+    ))
 }

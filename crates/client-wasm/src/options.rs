@@ -1,6 +1,6 @@
 //! The caller's arguments. They are read by hand: serde would make the module a quarter larger.
 
-use inbrowser_contract::{ErrorCode, Failure};
+use inbrowser_contract::Failure;
 use inbrowser_js::{describe, get};
 use js_sys::Function;
 use wasm_bindgen::prelude::*;
@@ -29,12 +29,12 @@ impl Options {
         let function = |name| match get(options, name).dyn_into::<Function>() {
             Ok(function) => Ok(Some(function)),
             Err(other) if other.is_null_or_undefined() => Ok(None),
-            Err(_) => Err(bad_request(format!("Set `{name}` to a function."))),
+            Err(_) => Err(Failure::bad_request(format!("Set `{name}` to a function."))),
         };
         let number = |name, least, default| number(name, &get(options, name), least, default);
         let start_url = get(options, "startUrl").as_string().filter(|url| !url.is_empty());
         let no_url =
-            || bad_request("Set `startUrl` to a string, such as '/api/inference/job'.".into());
+            || Failure::bad_request("Set `startUrl` to a string, such as '/api/inference/job'.");
         Ok(Self {
             start_url: start_url.ok_or_else(no_url)?,
             stream_url: function("streamUrl")?,
@@ -72,11 +72,12 @@ impl Options {
     ) -> Result<String, Failure> {
         // No escape keeps these from changing a URL's path.
         if ["", ".", ".."].contains(&id) {
-            return Err(bad_request("Pass the `jobId` that `stream` gave.".into()));
+            return Err(Failure::bad_request("Pass the `jobId` that `stream` gave."));
         }
         if let Some(custom) = custom {
             let url = custom.call2(&JsValue::NULL, &id.into(), &from.into());
-            let threw = |error| bad_request(format!("Fix the URL option: {}.", describe(&error)));
+            let threw =
+                |error| Failure::bad_request(format!("Fix the URL option: {}.", describe(&error)));
             return url.map(|url| describe(&url)).map_err(threw);
         }
         let (base, query) = self.start_url.split_once('?').unwrap_or((&self.start_url, ""));
@@ -96,12 +97,10 @@ pub fn number(name: &str, value: &JsValue, least: u32, default: u32) -> Result<u
     match value.as_f64() {
         Some(number) if number >= least.into() => Ok(number as u32),
         None if value.is_null_or_undefined() => Ok(default),
-        _ => Err(bad_request(format!("Set `{name}` to a number that is {least} or more."))),
+        _ => {
+            Err(Failure::bad_request(format!("Set `{name}` to a number that is {least} or more.")))
+        }
     }
-}
-
-pub fn bad_request(message: String) -> Failure {
-    Failure::new(ErrorCode::BadRequest, message)
 }
 
 /// Calls a callback if there is one. What it throws must not end an answer, so it is dropped.

@@ -93,6 +93,11 @@ impl Failure {
         Self { code, message: message.into() }
     }
 
+    /// A mistake in what the caller sent.
+    pub fn bad_request(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::BadRequest, message)
+    }
+
     /// The failure that ends a turn whose events just stopped.
     pub fn incomplete() -> Self {
         let message = "The answer stopped before its end. Send the request again.";
@@ -102,5 +107,15 @@ impl Failure {
     /// The failure that ends a turn whose signal was aborted.
     pub fn aborted() -> Self {
         Self::new(ErrorCode::Aborted, "The request was aborted. Send it again to get an answer.")
+    }
+}
+
+/// `message` without `secret`, which upstreams quote in their errors. A placeholder such as `x` or
+/// `none` is left alone, since hiding it would garble the message.
+pub fn redact(message: String, secret: &str) -> String {
+    const MIN_SECRET_BYTES: usize = 5;
+    match secret.trim() {
+        secret if secret.len() < MIN_SECRET_BYTES => message,
+        secret => message.replace(secret, "[redacted]"),
     }
 }

@@ -5,14 +5,19 @@
 pub mod engine;
 mod error;
 mod event;
+mod flow;
+mod input;
 mod lines;
 mod request;
 mod retry;
+mod schema;
 pub mod sse;
 mod turn;
 
-pub use error::{ErrorCode, Failure};
+pub use error::{ErrorCode, Failure, redact};
 pub use event::{FinishReason, ModelEvent, ModelUsage};
+pub use flow::{before, holding};
+pub use input::{from_json, misread, require};
 pub use lines::{Lines, MAX_FRAME_BYTES};
 pub use request::{
     FunctionSpec, ModelMessage, ModelRequest, ReasoningEffort, ResponseFormat, Role, ToolCall,

@@ -1,7 +1,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{ErrorCode, Failure};
+use crate::schema::check_schemas;
+use crate::{Failure, require};
 
 /// One turn's input to a `ModelClient`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -42,20 +43,30 @@ pub struct ModelRequest {
 impl ModelRequest {
     /// Refuses a request that no model can answer, and names the field.
     pub fn validate(&self) -> Result<(), Failure> {
-        let rules = [
+        // What is sent under another API's name for it would otherwise vanish from the prompt.
+        let textless = self.messages.iter().position(ModelMessage::lacks_text);
+        let text = format!("messages[{}].text", textless.unwrap_or_default());
+        require(&[
             (!self.messages.is_empty(), "messages", "hold at least one message"),
-            (self.temperature.is_none_or(|heat| heat >= 0.0), "temperature", "be 0 or more"),
-            (self.top_p.is_none_or(|top| (0.0..=1.0).contains(&top)), "topP", "be from 0 to 1"),
+            (textless.is_none(), &text, "hold the message, where other APIs have `content`"),
             (self.max_output_tokens != Some(0), "maxOutputTokens", "be 1 or more"),
-        ];
-        let Some((_, field, rule)) = rules.iter().find(|(holds, ..)| !holds) else { return Ok(()) };
-        Err(Failure::new(ErrorCode::BadRequest, format!("Fix `{field}`: it must {rule}.")))
+        ])?;
+        check_schemas(self.response_format.as_ref(), &self.tools)?;
+        check_sampling(self.temperature, self.top_p)
     }
 
     /// The tools that the model may call in this turn.
     pub fn enabled_tools(&self) -> &[ToolSpec] {
         if self.tool_use_enabled == Some(false) { &[] } else { &self.tools }
     }
+}
+
+pub(crate) fn check_sampling(temperature: Option<f64>, top_p: Option<f64>) -> Result<(), Failure> {
+    let up_to = |most, value: Option<f64>| value.is_none_or(|value| (0.0..=most).contains(&value));
+    require(&[
+        (up_to(100.0, temperature), "temperature", "be from 0 to 100"),
+        (up_to(1.0, top_p), "topP", "be from 0 to 1"),
+    ])
 }
 
 /// Who wrote a message.
@@ -81,7 +92,7 @@ pub enum Role {
 pub struct ModelMessage {
     /// Who wrote it.
     pub role: Role,
-    /// What they wrote.
+    /// What they wrote. `system` and `user` need it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
     /// For `assistant`: the calls that the model made.
@@ -96,6 +107,17 @@ pub struct ModelMessage {
     /// For `tool`: the result, as JSON text.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result_json: Option<String>,
+}
+
+impl ModelMessage {
+    /// What it says: a tool's result, or else its text.
+    pub fn content(&self) -> &str {
+        self.result_json.as_deref().or(self.text.as_deref()).unwrap_or_default()
+    }
+
+    fn lacks_text(&self) -> bool {
+        matches!(self.role, Role::System | Role::User) && self.text.is_none()
+    }
 }
 
 /// A model's call of a tool.

@@ -11,8 +11,8 @@ use futures::stream::{self, LocalBoxStream};
 use futures::{FutureExt, StreamExt, TryFutureExt};
 use inbrowser_contract::engine::{EngineEvent, EngineMessage, EngineState, LoadProgress};
 use inbrowser_contract::{ErrorCode, Failure, one_ending};
-use inbrowser_js::{EventPull, aborted, check_signal, to_error, to_js};
-use js_sys::{Function, Promise};
+use inbrowser_js::{EventPull, aborted, check_signal, to_error, to_js, to_js_as_json};
+use js_sys::{Function, JsString, Promise};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::{future_to_promise, spawn_local};
 use web_sys::AbortSignal;
@@ -35,9 +35,17 @@ pub trait Backend {
 
 /// Tells the TypeScript face, which keeps the listeners, what happens.
 #[derive(Clone)]
-pub struct Emitter(pub Function);
+pub struct Emitter(Option<Function>);
 
 impl Emitter {
+    pub fn new(emit: Function) -> Self {
+        Self(Some(emit))
+    }
+
+    pub fn silent() -> Self {
+        Self(None)
+    }
+
     pub fn state(&self, state: EngineState) {
         self.emit("state", &to_js(&state));
     }
@@ -48,7 +56,7 @@ impl Emitter {
 
     pub fn emit(&self, kind: &str, value: &JsValue) {
         // The face catches what its listeners throw.
-        let _ = self.0.call2(&JsValue::UNDEFINED, &kind.into(), value);
+        self.0.iter().for_each(|emit| drop(emit.call2(&JsValue::UNDEFINED, &kind.into(), value)));
     }
 }
 
@@ -111,7 +119,7 @@ impl EngineCore {
     pub fn generate(
         &self,
         messages: JsValue,
-        opts: JsValue,
+        opts: &JsString,
         signal: Option<AbortSignal>,
     ) -> EventPull {
         let backend = Rc::clone(&self.backend);
@@ -135,7 +143,7 @@ impl EngineCore {
             drop(reading);
             Failure::aborted().into()
         }));
-        EventPull::new(one_ending::<EngineEvent>(events).map(|event| to_js(&event)))
+        EventPull::new(one_ending::<EngineEvent>(events).map(|event| to_js_as_json(&event)))
     }
 
     /// Ends every call, and frees the model and its threads.

@@ -7,6 +7,7 @@ mod foreign;
 mod load;
 mod model_client;
 mod modules;
+mod options;
 mod request;
 mod runtime;
 mod tags;

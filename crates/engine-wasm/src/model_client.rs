@@ -7,29 +7,26 @@ use inbrowser_contract::engine::{EngineEvent, EngineMessage, EngineRole, Generat
 use inbrowser_contract::{
     ErrorCode, Failure, ModelEvent, ModelMessage, ModelRequest, ModelUsage, ReasoningEffort, Role,
 };
-use inbrowser_js::{EventPull, abortable_turn, from_js, get, to_failure, to_js};
-use js_sys::{Array, JSON};
+use inbrowser_js::{EventPull, abortable_turn, get, to_js, to_js_as_json};
+use js_sys::JsString;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::spawn_local;
 use web_sys::AbortSignal;
 
 use crate::foreign::{ForeignEngine, settled};
-use crate::request::{check_length, plain_json, with_plain_schemas};
+use crate::request::read_model_request;
 
 /// The core of `createEngineModelClient(engine).chat`.
 #[wasm_bindgen(js_name = engineChat)]
 pub fn engine_chat(
     engine: ForeignEngine,
-    request: JsValue,
+    request: &JsString,
     wait_for_load: bool,
     signal: Option<AbortSignal>,
 ) -> EventPull {
-    let answer = ready(read(request)).and_then(move |request| async move {
-        if !wait_for_load
-            && get(&engine, "state")
-                .as_string()
-                .is_some_and(|state| state != "ready" && state != "disposed")
-        {
+    let answer = ready(read_model_request(request)).and_then(move |request| async move {
+        let state = get(&engine, "state").as_string();
+        if !wait_for_load && !matches!(state.as_deref(), None | Some("ready" | "disposed")) {
             // A failed load shows in the engine's state, and the next chat starts another.
             spawn_local(settled(engine.ensure_ready(&JsValue::UNDEFINED)).map(drop));
             return Err(Failure::new(
@@ -39,28 +36,16 @@ pub fn engine_chat(
         }
         let messages: Vec<_> = request.messages.iter().map(flatten).collect();
         Ok(engine
-            .generate(to_js(&messages), to_js(&options(request)))
+            .generate(to_js(&messages), to_js_as_json(&options(request)))
             .map(|event| Ok(translate(event))))
     });
     let events = answer.try_flatten_stream().map(|event| event.unwrap_or_else(ModelEvent::from));
-    EventPull::new(abortable_turn(events, signal).map(|event| to_js(&event)))
-}
-
-fn read(request: JsValue) -> Result<ModelRequest, Failure> {
-    let messages = get(&request, "messages");
-    check_length(&messages)?;
-    for message in Array::from(&messages).iter() {
-        plain_json("toolCalls", get(&message, "toolCalls"))?;
-    }
-    // As for a provider, a field that is `undefined` is not there.
-    let json = JSON::stringify(&with_plain_schemas(&request)?)
-        .and_then(|json| JSON::parse(&String::from(json)));
-    from_js("request", json.map_err(|thrown| to_failure(&thrown, ErrorCode::BadRequest))?)
+    EventPull::new(abortable_turn(events, signal).map(|event| to_js_as_json(&event)))
 }
 
 /// An engine's chat has only text, so calls and results become lines of it.
 fn flatten(message: &ModelMessage) -> EngineMessage {
-    let text = message.text.as_deref().unwrap_or_default();
+    let text = message.content();
     let (role, text) = match message.role {
         Role::System => (EngineRole::System, text.to_owned()),
         Role::User => (EngineRole::User, text.to_owned()),
@@ -73,11 +58,8 @@ fn flatten(message: &ModelMessage) -> EngineMessage {
             (EngineRole::Assistant, lines.collect::<Vec<_>>().join("\n"))
         }
         Role::Tool => {
-            let (name, result) = (message.name.as_deref(), message.result_json.as_deref());
-            (
-                EngineRole::User,
-                format!("Tool {} result: {}", name.unwrap_or_default(), result.unwrap_or(text)),
-            )
+            let name = message.name.as_deref().unwrap_or_default();
+            (EngineRole::User, format!("Tool {name} result: {text}"))
         }
     };
     EngineMessage { role, text }

@@ -3,7 +3,7 @@ use std::pin::pin;
 use futures::channel::oneshot;
 use futures::future::{self, Either};
 use gloo_events::EventListener;
-use inbrowser_contract::{ErrorCode, Failure};
+use inbrowser_contract::Failure;
 use wasm_bindgen::UnwrapThrowExt;
 use web_sys::{AbortController, AbortSignal};
 
@@ -15,7 +15,7 @@ pub fn check_signal(signal: &Option<AbortSignal>) -> Result<(), Failure> {
         return Ok(());
     }
     let message = "Set `signal` to an `AbortSignal`, such as `controller.signal`.";
-    Err(Failure::new(ErrorCode::BadRequest, message))
+    Err(Failure::bad_request(message))
 }
 
 /// Goes by shape, since `instanceof` fails for the signal of another frame.

@@ -6,6 +6,7 @@ use futures::channel::{mpsc, oneshot};
 use futures::future::{self, FutureExt, Shared, TryFutureExt};
 use futures::lock::Mutex;
 use futures::stream::{self, LocalBoxStream, Stream, StreamExt};
+use inbrowser_contract::holding;
 use js_sys::{Function, Promise, Reflect, Symbol};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::{JsFuture, future_to_promise, spawn_local};
@@ -79,9 +80,7 @@ pub fn iterate_call(
     let opened = async {
         let work = AbortOnDrop::default();
         let steps = iterate(&open(&work.signal())?);
-        Ok(steps.inspect(move |_| {
-            let _until_dropped = &work;
-        }))
+        Ok(holding(work, steps))
     };
     opened.try_flatten_stream()
 }

@@ -13,4 +13,4 @@ pub use body::chunks;
 pub use iterator::{EventPull, iterate, iterate_call};
 pub use timer::sleep;
 pub use turn::abortable_turn;
-pub use value::{describe, from_js, get, to_error, to_failure, to_js};
+pub use value::{describe, from_js, get, to_error, to_failure, to_js, to_js_as_json};

@@ -3,7 +3,7 @@ use std::pin::pin;
 
 use futures::channel::{mpsc, oneshot};
 use futures::{Stream, StreamExt, future, stream};
-use inbrowser_contract::{Failure, TurnEvent, one_ending};
+use inbrowser_contract::{Failure, TurnEvent, holding, one_ending};
 use wasm_bindgen_futures::spawn_local;
 use web_sys::AbortSignal;
 
@@ -27,9 +27,7 @@ pub fn abortable_turn<E: TurnEvent + 'static>(
             let pump = pin!(one_ending(events).map(Ok).forward(sender));
             future::select(future::select(dropped, pin!(aborted(signal))), pump).await;
         });
-        received.inspect(move |_| {
-            let _until_dropped = &reading;
-        })
+        holding(reading, received)
     };
     let unless_ended = stream::once(ready(Failure::aborted().into()));
     one_ending(stream::once(started).flatten().chain(unless_ended))

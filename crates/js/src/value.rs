@@ -1,5 +1,5 @@
-use inbrowser_contract::{ErrorCode, Failure};
-use js_sys::Reflect;
+use inbrowser_contract::{ErrorCode, Failure, misread};
+use js_sys::{JSON, Reflect};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_wasm_bindgen::{Deserializer, Serializer};
@@ -17,14 +17,19 @@ pub fn to_js(value: &impl Serialize) -> JsValue {
     value.serialize(&Serializer::json_compatible()).unwrap_or_else(JsValue::from)
 }
 
+/// [`to_js`] for what a model wrote. That may hold an integer past 2^53 or the key `__proto__`,
+/// which the direct way would refuse or misplace.
+pub fn to_js_as_json(value: &impl Serialize) -> JsValue {
+    JSON::parse(&serde_json::to_string(value).unwrap_throw()).unwrap_throw()
+}
+
 /// Reads the caller's argument `name`; the failure names the field that is wrong.
 pub fn from_js<T: DeserializeOwned>(name: &str, value: JsValue) -> Result<T, Failure> {
     serde_path_to_error::deserialize(Deserializer::from(value)).map_err(|error| {
         let path = error.path().to_string();
         let path = path.trim_start_matches('.');
         let dot = if path.is_empty() || path.starts_with('[') { "" } else { "." };
-        let cause = describe(&error.into_inner().into());
-        Failure::new(ErrorCode::BadRequest, format!("Fix `{name}{dot}{path}`: {cause}."))
+        misread(&format!("`{name}{dot}{path}`"), &describe(&error.into_inner().into()))
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::iter::once;
 
-use inbrowser_contract::{ErrorCode, Failure, ModelEvent};
+use inbrowser_contract::{ErrorCode, Failure, ModelEvent, redact};
 use serde_json::Value;
 
 use crate::json::{items, text};
@@ -39,7 +39,7 @@ impl Fault {
 
     /// A request that is refused before it is sent.
     pub fn bad_request(message: impl Into<String>) -> Self {
-        Failure::new(ErrorCode::BadRequest, message).into()
+        Failure::bad_request(message).into()
     }
 
     /// The base URL cannot be called.
@@ -117,8 +117,8 @@ impl Fault {
     /// out, and before any cut that could split one.
     pub fn into_event(self, secrets: &[String]) -> ModelEvent {
         let Self { code, cause, detail, remedy, quoted, retryable, retry_after_ms } = self;
-        let [cause, detail, quoted] =
-            [cause, detail, quoted].map(|text| abridge(&redact(text, secrets)));
+        let clean = |text| abridge(&secrets.iter().map(String::as_str).fold(text, redact));
+        let [cause, detail, quoted] = [cause, detail, quoted].map(clean);
         let after =
             |lead, text: &str| if text.is_empty() { String::new() } else { [lead, text].concat() };
         let happened = cause + &after(": ", &detail);
@@ -164,12 +164,6 @@ fn implied_status(error: &Value) -> Option<u16> {
 pub fn milliseconds(amount: &str, unit_ms: f64) -> Option<u32> {
     let amount: f64 = amount.trim().parse().ok()?;
     Some((amount * unit_ms).ceil() as u32)
-}
-
-/// Placeholders such as `x` or `none` are left alone.
-fn redact(text: String, secrets: &[String]) -> String {
-    let secrets = secrets.iter().map(|secret| secret.trim()).filter(|secret| secret.len() > 4);
-    secrets.fold(text, |text, secret| text.replace(secret, "[redacted]"))
 }
 
 /// The start of `text`, on one line.

@@ -32,7 +32,8 @@ pub enum Kind {
 
 /// Which model to call, where, and as whom. It holds secrets, so it is not `Debug`.
 #[derive(Clone, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
+// A misspelt `baseUrl` would send the key and the prompt to the vendor.
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
     /// The upstream's name for the model.
     pub model: String,

@@ -17,4 +17,6 @@ mod upstream;
 
 pub use kind::{Config, Kind};
 pub use platform::Events;
+#[cfg(not(target_family = "wasm"))]
+pub use platform::install_tls;
 pub use upstream::ollama::OLLAMA_URL;

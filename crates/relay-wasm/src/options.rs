@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::FutureExt;
-use inbrowser_contract::{ErrorCode, Failure};
+use inbrowser_contract::{Failure, from_json};
 use inbrowser_js::describe;
 use inbrowser_relay::store::Store;
 use inbrowser_relay::{
@@ -87,13 +87,7 @@ enum KeyRule {
 }
 
 pub fn read(json: &str, store: Arc<dyn Store>, hooks: Hooks) -> Result<Options, Failure> {
-    let settings = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json));
-    let settings: Settings = settings.map_err(|error| {
-        let cause = error.inner().to_string();
-        let cause = cause.split(" at line ").next().unwrap_or_default();
-        let message = format!("Fix createRelay's `{}`: {cause}.", error.path());
-        Failure::new(ErrorCode::BadRequest, message)
-    })?;
+    let settings: Settings = from_json("createRelay's options", json.as_bytes())?;
     let hooks = SendWrapper::new(hooks);
     let provider = |ProviderSettings { key, models, allowed_urls }| {
         let key = match key {

@@ -6,20 +6,17 @@ use std::sync::Arc;
 
 use futures::future::{AbortHandle, Abortable};
 use futures::{FutureExt, Stream, StreamExt};
-use inbrowser_contract::{ErrorCode, Failure, ModelEvent, TurnEvent, one_ending};
+use inbrowser_contract::{ErrorCode, Failure, ModelEvent, TurnEvent, one_ending, redact};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, SetOnce};
 
 use crate::feed::Feed;
 use crate::relay::Shared;
 use crate::runtime::{sleep, spawn};
+use crate::silence::Silence;
 use crate::slots::Slot;
 use crate::store::{Append, FinalState, PAGE_BYTES};
-use crate::timer::Silence;
 use crate::{Level, Lines, NormalizedRequest, commit};
-
-/// Shorter keys are placeholders such as `x` or `none`, and hiding them would garble a message.
-const MIN_SECRET_BYTES: usize = 5;
 
 pub struct Job {
     pub feed: Arc<Feed>,
@@ -51,7 +48,7 @@ impl Job {
     }
 
     async fn produce(self: Arc<Self>, relay: Arc<Shared>, request: NormalizedRequest) {
-        let key = request.api_key.clone().filter(|key| key.len() >= MIN_SECRET_BYTES);
+        let key = request.api_key.clone().unwrap_or_default();
         let call = async {
             let events = (relay.options.providers[&request.provider].chat)(request);
             self.pump(&relay, one_ending(events)).await
@@ -67,8 +64,8 @@ impl Job {
                 Failure::new(ErrorCode::UpstreamFailed, message).into()
             }),
         };
-        if let (ModelEvent::Error { message, .. }, Some(key)) = (&mut last, key) {
-            *message = message.replace(&key, "[redacted]");
+        if let ModelEvent::Error { message, .. } = &mut last {
+            *message = redact(std::mem::take(message), &key);
         }
         self.end(&relay, &last);
     }

@@ -42,10 +42,10 @@ mod routes;
 mod runtime;
 #[cfg(not(target_family = "wasm"))]
 pub mod server;
+mod silence;
 mod slots;
 mod start;
 pub mod store;
-mod timer;
 
 pub use id::Id;
 pub use limits::{Limits, Millis};

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use http::request::Parts;
-use inbrowser_contract::{ErrorCode, Failure};
+use inbrowser_contract::Failure;
 
 use crate::store::Store;
 use crate::{Id, Key, Limits, Provider, runtime};
@@ -79,7 +79,7 @@ impl Options {
     }
 
     pub(crate) fn check(&self) -> Result<(), Failure> {
-        let refuse = |message| Err(Failure::new(ErrorCode::BadRequest, message));
+        let refuse = |message: String| Err(Failure::bad_request(message));
         let paid = |provider: &Provider| matches!(provider.key, Key::Server(_) | Key::Subscription);
         if let Some((name, _)) = self.providers.iter().find(|(_, provider)| paid(provider))
             && self.authorize.is_none()

@@ -9,8 +9,8 @@ use tokio::sync::watch;
 use crate::feed::{Feed, Flow, Tail};
 use crate::relay::Shared;
 use crate::reply::Refusal;
+use crate::silence::Silence;
 use crate::store::Cursor;
-use crate::timer::Silence;
 
 pub struct Reader {
     relay: Arc<Shared>,

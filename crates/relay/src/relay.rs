@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use inbrowser_contract::{ErrorCode, Failure, ModelEvent};
+use inbrowser_contract::{ErrorCode, Failure, ModelEvent, before};
 use parking_lot::Mutex;
 
 use crate::commit::Commits;
@@ -16,7 +16,6 @@ use crate::metrics::Metrics;
 use crate::runtime::{Instant, sleep};
 use crate::slots::{Slot, Slots};
 use crate::store::{self, Append, Appended, FinalState};
-use crate::timer::within;
 use crate::{Id, Level, Options, Record, lease};
 
 /// How long a stopping relay waits for the store to take its last events.
@@ -93,10 +92,10 @@ impl Relay {
             }
         };
         let grace = Duration::from_millis(relay.options.limits.shutdown_grace_ms.into());
-        within(grace, until_idle(None)).await;
+        before(sleep(grace), until_idle(None)).await;
         let message = "The relay shut down before the answer ended. Send the request again.";
-        within(FLUSH, until_idle(Some(Failure::new(ErrorCode::ShuttingDown, message).into())))
-            .await;
+        let ending = Failure::new(ErrorCode::ShuttingDown, message).into();
+        before(sleep(FLUSH), until_idle(Some(ending))).await;
 
         relay.stopped.store(true, Ordering::SeqCst);
         for job in relay.running() {

@@ -109,6 +109,12 @@ impl Refusal {
     }
 }
 
+impl From<Failure> for Refusal {
+    fn from(Failure { code, message }: Failure) -> Self {
+        Self::new(code, message)
+    }
+}
+
 impl From<Refusal> for Reply {
     fn from(Refusal { status, failure }: Refusal) -> Self {
         let mut reply = json(status, &json!({ "error": failure.message, "code": failure.code }));

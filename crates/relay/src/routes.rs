@@ -9,13 +9,13 @@ use http::header::{ALLOW, HOST};
 use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderValue, Response, StatusCode};
-use inbrowser_contract::{ErrorCode, Failure};
+use inbrowser_contract::{ErrorCode, Failure, before};
 
 use crate::feed::{Feed, Flow};
 use crate::reader::Reader;
 use crate::reply::{self, Refusal, Reply};
+use crate::runtime::sleep;
 use crate::store::Status;
-use crate::timer::within;
 use crate::{Body, Id, Level, Relay, follow, start};
 
 /// How long a cancel waits for its terminal event to be stored.
@@ -118,7 +118,8 @@ impl Relay {
         let cancelled = Failure::new(ErrorCode::Cancelled, message);
         if let Some(job) = self.0.job(id).filter(|job| job.feed.owner == caller) {
             job.end(&self.0, &cancelled.into());
-            return within(CANCEL_WAIT, job.retired()).await.ok_or_else(Refusal::store_failed);
+            let stored = before(sleep(CANCEL_WAIT), job.retired()).await;
+            return stored.ok_or_else(Refusal::store_failed);
         }
         if !self.status(id, caller).await?.ended {
             self.0.end_in_store(&[id], cancelled).await.map_err(|_| Refusal::store_failed())?;
@@ -176,7 +177,9 @@ fn is_for(head: &Parts, allowed: &[String]) -> bool {
 
 fn job_id(text: &str) -> Result<Id, Refusal> {
     if text.is_empty() {
-        return Err(Refusal::bad("The job's id is missing. Use the `jobId` that its start gave."));
+        let message = "The job's id is missing. Put it in the path, and in an adapter's route name \
+                       it as `jobIdParam` does.";
+        return Err(Refusal::bad(message));
     }
     Id::parse(text).ok_or_else(Refusal::no_such_job)
 }

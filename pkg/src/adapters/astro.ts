@@ -1,5 +1,5 @@
 // `inbrowser/adapters/astro`
-import type { Relay } from '../relay.ts';
+import type { JobOptions, Relay } from '../relay.ts';
 
 /** An endpoint function, as far as the relay needs Astro's `APIRoute`. */
 export type AstroRoute = (context: {
@@ -7,6 +7,7 @@ export type AstroRoute = (context: {
   params: Record<string, string | undefined>;
 }) => Promise<Response>;
 
+/** How the routes are laid out. */
 export interface AstroRouteOptions {
   /** The route parameter that holds the job's id. Default: `id`. */
   jobIdParam?: string;
@@ -17,9 +18,13 @@ export function createAstroRoutes(
   relay: Relay,
   { jobIdParam = 'id' }: AstroRouteOptions = {},
 ): Record<'start' | 'stream' | 'cancel', AstroRoute> {
+  const job = (context: Parameters<AstroRoute>[0]): JobOptions => ({
+    jobId: context.params[jobIdParam],
+    context,
+  });
   return {
-    start: ({ request }) => relay.handleStart(request),
-    stream: ({ request, params }) => relay.handleStream(request, { jobId: params[jobIdParam] }),
-    cancel: ({ request, params }) => relay.handleCancel(request, { jobId: params[jobIdParam] }),
+    start: (context) => relay.handleStart(context.request, { context }),
+    stream: (context) => relay.handleStream(context.request, job(context)),
+    cancel: (context) => relay.handleCancel(context.request, job(context)),
   };
 }

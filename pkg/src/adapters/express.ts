@@ -1,6 +1,6 @@
 // `inbrowser/adapters/express`
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Relay } from '../relay.ts';
+import type { JobOptions, Relay } from '../relay.ts';
 
 /** What the handlers read of Express's request. */
 export type ExpressRequest = IncomingMessage & {
@@ -17,6 +17,7 @@ export type ExpressHandler = (
   next: (error: unknown) => void,
 ) => void;
 
+/** How the routes are laid out, and which pages may call them. */
 export interface ExpressHandlerOptions {
   /** The route parameter that holds the job's id. Default: `id`. */
   jobIdParam?: string;
@@ -33,20 +34,20 @@ export function createExpressHandlers(
   { jobIdParam = 'id', cors = false }: ExpressHandlerOptions = {},
 ): Record<'start' | 'stream' | 'cancel', ExpressHandler> {
   const handler =
-    (method: string, handle: (request: Request, jobId: string) => Promise<Response>): ExpressHandler =>
+    (method: string, handle: (request: Request, job: JobOptions) => Promise<Response>): ExpressHandler =>
     (req, res, next) => {
       allowOrigin(req, res, cors);
       // Under `app.all`, a link that is merely followed must not cancel a job.
       if (req.method !== method)
         return void res.writeHead(req.method === 'OPTIONS' ? 204 : 405, { allow: method }).end();
-      const answer = async () =>
-        send(await handle(toRequest(req), String(req.params?.[jobIdParam] ?? '')), res);
+      const job = { jobId: String(req.params?.[jobIdParam] ?? ''), context: req };
+      const answer = async () => send(await handle(toRequest(req), job), res);
       answer().catch(next);
     };
   return {
-    start: handler('POST', (request) => relay.handleStart(request)),
-    stream: handler('GET', (request, jobId) => relay.handleStream(request, { jobId })),
-    cancel: handler('DELETE', (request, jobId) => relay.handleCancel(request, { jobId })),
+    start: handler('POST', (request, job) => relay.handleStart(request, job)),
+    stream: handler('GET', (request, job) => relay.handleStream(request, job)),
+    cancel: handler('DELETE', (request, job) => relay.handleCancel(request, job)),
   };
 }
 

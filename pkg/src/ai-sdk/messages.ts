@@ -1,6 +1,7 @@
 // The AI SDK's messages as ours.
 import type { DynamicToolUIPart, ToolUIPart, UIMessage } from 'ai';
 import type { ModelMessage, ToolCall } from '../contract.ts';
+import { codedError } from '../error.ts';
 
 /** One piece of a UI message. */
 export type Part = UIMessage['parts'][number];
@@ -43,8 +44,7 @@ function steps(parts: readonly Part[]): Part[][] {
 
 function fromStep(role: UIMessage['role'], parts: readonly Part[]): ModelMessage[] {
   if (parts.some((part) => part.type === 'file')) {
-    const message = 'inbrowser models take only text. Remove the attachment.';
-    throw Object.assign(new Error(message), { code: 'unsupported' });
+    throw codedError('unsupported', 'inbrowser models take only text. Remove the attachment.');
   }
   const text = parts.map((part) => (part.type === 'text' ? part.text : '')).join('');
   const answered = parts.flatMap((part) => answeredCall(part) ?? []);

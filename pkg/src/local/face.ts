@@ -1,5 +1,6 @@
 import type { EngineCore, EngineState } from '../../wasm/engine.js';
-import { type Core, copyMessages, engineEvents, loadCore } from './core.ts';
+import { snapshot } from '../turn.ts';
+import { type Core, engineEvents, loadCore } from './core.ts';
 import type { Engine, EngineNotices, EngineOptions } from './types.ts';
 
 type Identity = Pick<Engine, 'model' | 'capabilities'>;
@@ -62,8 +63,12 @@ export function engineFace(options: EngineOptions, coreUrl: string, open: OpenCo
     },
     ensureReady: async (options) => (await core()).ensureReady(options?.signal),
     generate(messages, opts) {
-      const [chat, { signal, ...settings }] = [copyMessages(messages), opts ?? {}];
-      return engineEvents(core().then((core) => core.generate(chat, settings, signal)));
+      const open = async () => {
+        const { signal, ...settings } = opts ?? {};
+        const [chat, json] = [copyMessages(messages), snapshot({ opts: settings })];
+        return (await core()).generate(chat, json, signal);
+      };
+      return engineEvents(open());
     },
     async countTokens(messages) {
       const chat = copyMessages(messages);
@@ -80,4 +85,9 @@ export function engineFace(options: EngineOptions, coreUrl: string, open: OpenCo
   };
   if (options.onLoadProgress) engine.on('load', options.onLoadProgress);
   return engine;
+}
+
+/** A copy of a chat, since it is read later and the caller may go on changing it. */
+function copyMessages<Messages>(messages: Messages): Messages {
+  return Array.isArray(messages) ? (messages.map((message) => ({ ...message })) as Messages) : messages;
 }

@@ -1,6 +1,6 @@
 import { listen } from '#device';
-import type { ErrorCode, Host } from '../../wasm/engine.js';
-import type { CodedError } from '../events.ts';
+import type { Host } from '../../wasm/engine.js';
+import type { CodedError } from '../error.ts';
 import { loadCore } from './core.ts';
 import { startHelpersThrough } from './threads.ts';
 import type { Engine, Port } from './types.ts';
@@ -19,7 +19,7 @@ export function hostEngine<Options>(
       startHelpersThrough(scope);
       host ??= loadCore(coreUrl(frame.opts)).then(
         (core) => new core.Host(factory, post),
-        ({ message, code }: CodedError<ErrorCode>) => void post({ kind: 'reject', seq: 0, message, code }),
+        ({ message, code }: CodedError) => void post({ kind: 'reject', seq: 0, message, code }),
       );
     }
     void host?.then((host) => host?.receive(message));

@@ -30,7 +30,7 @@ export interface Work {
 }
 
 /** Safari refuses a whole module for one relaxed instruction, so a tiny one is tried first. */
-export function hasRelaxedSimd(): boolean {
+function hasRelaxedSimd(): boolean {
   const header = [0, 97, 115, 109, 1, 0, 0, 0];
   const threeVectorsToOne = [1, 8, 1, 96, 3, 123, 123, 123, 1, 123, 3, 2, 1, 0];
   const relaxedDot = [10, 13, 1, 11, 0, 32, 0, 32, 1, 32, 2, 253, 147, 2, 11];
@@ -38,7 +38,7 @@ export function hasRelaxedSimd(): boolean {
 }
 
 /** Phones refuse to reserve 4 GB, and some runtimes refuse shared memory of any size. */
-export function sharedMemory(): WebAssembly.Memory | undefined {
+function sharedMemory(): WebAssembly.Memory | undefined {
   for (const megabytes of [4096, 2048, 1024]) {
     try {
       return new WebAssembly.Memory({
@@ -51,14 +51,25 @@ export function sharedMemory(): WebAssembly.Memory | undefined {
   return undefined;
 }
 
+/** The threaded builds that this runtime can compile, the fastest first. */
+function threadedBuilds(): (keyof typeof THREADED)[] {
+  return hasRelaxedSimd() ? ['model-relaxed', 'model-threads'] : ['model-threads'];
+}
+
+const backendOf = (build?: string): Backend => (build === 'model-relaxed' ? 'relaxed-simd' : 'simd');
+
+/** What `openModel` would give for `threads`, as far as that shows with no module loaded. */
+export function foreseeModel(threads: number): { backend: Backend; threads: number } {
+  const [build] = sharedMemory() ? threadedBuilds() : [];
+  return { backend: backendOf(build), threads: build ? threads : 1 };
+}
+
 export async function openModel(
   assets: Assets,
   threads: number,
   closed: AbortSignal,
 ): Promise<ModelInstance> {
-  for (const build of hasRelaxedSimd()
-    ? (['model-relaxed', 'model-threads'] as const)
-    : (['model-threads'] as const)) {
+  for (const build of threadedBuilds()) {
     const memory = sharedMemory();
     if (!memory) break;
     const glue = THREADED[build]();
@@ -71,16 +82,14 @@ export async function openModel(
     );
     closed.addEventListener('abort', () => glue.closePool());
     return {
-      backend: build === 'model-relaxed' ? 'relaxed-simd' : 'simd',
+      backend: backendOf(build),
       memory,
       threads: Promise.all(helpers).then((started) => 1 + started.filter(Boolean).length),
       newLoader: glue.newLoader,
     };
   }
   const glue = plainGlue();
-  await instantiate(new URL(assets.model), glue.default);
-  // Once it is instantiated, this only hands back its exports.
-  const { memory } = await glue.default({ module_or_path: assets.model });
+  const { memory } = await instantiate(new URL(assets.model), glue.default);
   return { backend: 'simd', memory, threads: Promise.resolve(1), newLoader: glue.newLoader };
 }
 

@@ -1,7 +1,7 @@
 import { canShareMemory, cores, fetchFrom, pause, store } from '#device';
 import grammarGlue from '../../wasm/grammar.factory.js';
 import weightsGlue from '../../wasm/weights.factory.js';
-import { instantiate } from '../wasm.ts';
+import { type Init, instantiate } from '../wasm.ts';
 import type { Assets } from './assets.ts';
 import type { Device } from './device/device.ts';
 import { type ModelInstance, openModel } from './model.ts';
@@ -15,10 +15,7 @@ export interface Runtime extends Pick<Device, 'fetchFrom' | 'pause' | 'store'> {
   openGrammar(): Promise<object>;
 }
 
-async function open<Glue extends { default: Parameters<typeof instantiate>[1] }>(
-  url: string,
-  glue: Glue,
-): Promise<Glue> {
+async function open<Glue extends { default: Init }>(url: string, glue: Glue): Promise<Glue> {
   await instantiate(new URL(url), glue.default);
   return glue;
 }

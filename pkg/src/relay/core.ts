@@ -1,4 +1,5 @@
 import init, * as wasm from '../../wasm/relay.js';
+import { codedError } from '../error.ts';
 import { loadOnce } from '../wasm.ts';
 
 const load = /* @__PURE__ */ loadOnce(init);
@@ -11,5 +12,5 @@ export async function relayWasm(): Promise<typeof wasm> {
 
 /** Throws for options that can never work. */
 export function refuse(message: string): never {
-  throw Object.assign(new Error(message), { code: 'bad_request' });
+  throw codedError('bad_request', message);
 }

@@ -5,8 +5,9 @@ import { refuse } from './core.ts';
 import type { JobStore } from './stores.ts';
 
 /** The operator's key for a provider, or a function that finds it for each job. */
-export type ApiKeySource =
-  string | ((context: { req: NormalizedRequest; request: Request }) => string | Promise<string>);
+export type ApiKeySource<Context = unknown> =
+  | string
+  | ((job: { req: NormalizedRequest; request: Request; context: Context }) => string | Promise<string>);
 
 /** A provider with rules of its own. */
 export interface ProviderEntry {
@@ -25,16 +26,23 @@ export type RelayLogger = Partial<
   Record<'info' | 'warn' | 'error', (message: string, fields: { jobId?: string; detail: string }) => void>
 >;
 
-export interface RelayOptions {
+/** What a relay is made of. `Context` is what its server passes with each request. */
+export interface RelayOptions<Context = unknown> {
   /** Where jobs are logged. */
   store: JobStore;
   /** The providers, by the name that clients send. */
   providers: Record<string, ModelClientFactory | ProviderEntry>;
-  /** The providers whose key is the operator's. For any other, callers bring their own. */
-  apiKeys?: Record<string, ApiKeySource>;
-  /** The caller's id, or null for a 401. With it, only a job's owner can read or cancel the job. */
-  authorize?(request: Request): string | null | undefined | Promise<string | null | undefined>;
-  /** Lets callers spend the operator's keys without `authorize`, where middleware guards the routes. */
+  /** The providers whose key is the operator's. For any other, callers bring their own. An unset key throws. */
+  apiKeys?: Record<string, ApiKeySource<Context> | undefined>;
+  /**
+   * The caller's id, or null for a 401. With it, only a job's owner can read or cancel the job.
+   * `context` is Express's `req` or Astro's context, where a login's session is.
+   */
+  authorize?(
+    request: Request,
+    context: Context,
+  ): string | null | undefined | Promise<string | null | undefined>;
+  /** Lets callers spend the operator's keys without `authorize`. Whoever has a job's id can then read it. */
   allowAnonymous?: boolean;
   /** If set, the `Host` names that are served beside loopback's. `[]` suits a relay on localhost. */
   allowedHosts?: readonly string[];
@@ -49,34 +57,57 @@ export interface RelayOptions {
 /** What the package's own factories say about themselves. */
 type MarkedFactory = ModelClientFactory & { subscription?: boolean; allowedUrls?: readonly string[] };
 
+/** A misspelt option would lift a limit or a guard. */
+function refuseUnknown(rest: object, prefix = ''): void {
+  for (const name of Object.keys(rest)) refuse(`Fix \`${prefix}${name}\`: there is no such option.`);
+}
+
 /** Throws now for what must stop a server from starting. The core checks the rest when it loads. */
-export function splitOptions(options: RelayOptions): { settings: string; hooks: Hooks } {
-  const { providers, authorize, allowedHosts, basePath, limits } = options;
-  const logger: RelayLogger = options.logger ?? { warn: console.warn, error: console.error };
-  const allowAnonymous = options.allowAnonymous === true;
+export function splitOptions<Context>(
+  {
+    store,
+    providers,
+    apiKeys: keys,
+    authorize,
+    allowAnonymous: anonymous,
+    allowedHosts,
+    basePath,
+    limits,
+    logger: given,
+    ...rest
+  }: RelayOptions<Context>,
+  contextOf: (request: Request) => Context,
+): { settings: string; hooks: Hooks } {
+  refuseUnknown(rest);
+  const logger: RelayLogger = given ?? { warn: console.warn, error: console.error };
+  const allowAnonymous = anonymous === true;
   const requireGuard = (name: string): void => {
     if (authorize || allowAnonymous) return;
     refuse(
       `Anyone who reaches this relay could spend your money through the provider "${name}". Identify ` +
-        'callers with `authorize`, or set `allowAnonymous: true` if middleware guards the routes.',
+        'callers with `authorize`, which also keeps their answers from each other. Or, if something else ' +
+        'guards the routes, set `allowAnonymous: true`.',
     );
   };
-  const apiKeys = new Map(Object.entries(options.apiKeys ?? {}));
+  const apiKeys = new Map(Object.entries(keys ?? {}));
   const factories = new Map<string, MarkedFactory>();
 
-  const rules = Object.entries(providers ?? {}).map(([name, given]) => {
-    const entry = typeof given === 'function' ? { factory: given } : given;
-    const factory: MarkedFactory = entry?.factory;
-    if (typeof factory !== 'function') refuse(`Fix \`providers.${name}\`: it must be a ModelClientFactory.`);
+  const rules = Object.entries(providers ?? {}).map(([name, provider]) => {
+    const entry = typeof provider === 'function' ? { factory: provider } : provider;
+    if (typeof entry?.factory !== 'function')
+      refuse(`Fix \`providers.${name}\`: it must be a ModelClientFactory.`);
+    const { factory, keyless, models, allowedUrls, ...rest }: ProviderEntry & { factory: MarkedFactory } =
+      entry;
+    refuseUnknown(rest, `providers.${name}.`);
     factories.set(name, factory);
-    let key: KeyRule = entry.keyless ? 'optional' : 'caller';
+    let key: KeyRule = keyless ? 'optional' : 'caller';
     if (factory.subscription) key = 'subscription';
     if (apiKeys.has(name)) key = 'server';
     if (key === 'server' || key === 'subscription') requireGuard(name);
-    return [name, { key, models: entry.models, allowedUrls: entry.allowedUrls ?? factory.allowedUrls }];
+    return [name, { key, models, allowedUrls: allowedUrls ?? factory.allowedUrls }];
   });
   if (rules.length === 0) refuse('Fix `providers`: name at least one.');
-  if (!options.store?.open) refuse('Fix `store`: use createMemoryJobStore() or createRedisJobStore(client).');
+  if (!store?.open) refuse('Fix `store`: use createMemoryJobStore() or createRedisJobStore(client).');
   for (const [name, source] of apiKeys) {
     if (!factories.has(name)) refuse(`Fix \`apiKeys.${name}\`: there is no provider of that name.`);
     if (!source) refuse(`Fix \`apiKeys.${name}\`: it is empty. Is its environment variable set?`);
@@ -101,9 +132,9 @@ export function splitOptions(options: RelayOptions): { settings: string; hooks: 
     async apiKey(body, request) {
       const req: NormalizedRequest = JSON.parse(body);
       const source = apiKeys.get(req.provider);
-      return typeof source === 'function' ? source({ req, request }) : source;
+      return typeof source === 'function' ? source({ req, request, context: contextOf(request) }) : source;
     },
-    authorize: async (request) => authorize?.(request),
+    authorize: async (request) => authorize?.(request, contextOf(request)),
     log: (level, message, jobId, detail) => logger[level]?.(message, jobId ? { jobId, detail } : { detail }),
   };
   return { settings: JSON.stringify(settings), hooks };

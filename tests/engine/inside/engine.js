@@ -310,7 +310,9 @@ export const cases = {
       [COUNT, { maxNewTokens: 1.5 }, 'opts.maxNewTokens'],
       [COUNT, { stop: [''] }, 'stop'],
       [COUNT, { signal: new AbortController() }, 'signal'],
-      [COUNT, { stop: 'end' }, 'opts.stop'],
+      [COUNT, { stop: 'end' }, '`opts.stop`: invalid type: string "end", expected an array'],
+      [COUNT, { maxOutputTokens: 5 }, 'maxNewTokens'],
+      [COUNT, { responseFormat: { jsonSchema: { city: 'string' } } }, 'be a JSON Schema'],
       [COUNT, { responseFormat: { jsonSchema: circular } }, 'responseFormat'],
       [COUNT, { responseFormat: { jsonSchema: deep } }, 'responseFormat'],
       [
@@ -336,6 +338,8 @@ export const cases = {
       (await rejection(create({ threads: 0 }).ensureReady())).message.includes('threads'),
       'threads is named',
     );
+    const misspelt = await rejection(create({ weightsBaseURL: '/models' }).ensureReady());
+    ok(misspelt.message.includes('`weightsBaseURL`'), misspelt.message);
     equal((await rejection(create({ model: { modelId: '../up' } }).ensureReady())).code, 'bad_request');
     equal((await rejection(create({ chatTemplate: '{% if' }).ensureReady())).code, 'bad_request');
   },

@@ -59,7 +59,16 @@ impl Setback {
         let (remedy, code, advice) = match status {
             401 => (Remedy::FreshHeaders, ErrorCode::Unauthorized, "Sign in again"),
             403 => (Remedy::Nothing, ErrorCode::Unauthorized, "Check the caller's rights"),
-            404 => (Remedy::Nothing, ErrorCode::NotFound, "Check `startUrl` and the job's id"),
+            404 => (
+                Remedy::Nothing,
+                ErrorCode::NotFound,
+                "Check `startUrl`, and that all three routes are mounted",
+            ),
+            413 => (
+                Remedy::Nothing,
+                ErrorCode::TooLarge,
+                "Raise the limit of its body parser or proxy",
+            ),
             416 => (Remedy::Nothing, ErrorCode::LogLost, "Its log is lost; send the request again"),
             429 => (wait, ErrorCode::RateLimited, "Try again later"),
             408 | 500.. => (wait, ErrorCode::Unreachable, "Try again later"),

@@ -2,7 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ErrorCode, Failure, FinishReason, ResponseFormat, ToolCall, ToolSpec, TurnEvent};
+use crate::request::check_sampling;
+use crate::schema::check_schemas;
+use crate::{
+    ErrorCode, Failure, FinishReason, ResponseFormat, ToolCall, ToolSpec, TurnEvent, require,
+};
 
 /// The tags that a model writes around a tool call's JSON.
 pub const TOOL_CALL_TAGS: [&str; 2] = ["<tool_call>", "</tool_call>"];
@@ -44,7 +48,7 @@ pub enum Overflow {
 /// The options of one answer that are plain data.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(target_family = "wasm", derive(tsify::Tsify), tsify(rename = "GenerateSettings"))]
-#[serde(rename_all = "camelCase")]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct GenerateOpts {
     /// The most tokens to write. Default: 512.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -100,25 +104,16 @@ impl GenerateOpts {
 
     /// Refuses values that have the right type and no meaning.
     pub fn validate(&self) -> Result<(), Failure> {
-        let within = |value: Option<f64>, lowest: f64, highest: f64| {
-            value.is_none_or(|value| (lowest..=highest).contains(&value))
-        };
+        let penalty = self.repetition_penalty.unwrap_or(1.0);
         let stops_fit = self.stop().len() <= Self::MAX_STOPS
             && self.stop().iter().all(|stop| (1..=Self::MAX_STOP_BYTES).contains(&stop.len()));
-        let rules = [
-            (self.max_new_tokens != Some(0), "`maxNewTokens` must be 1 or more"),
-            (within(self.temperature, 0.0, 100.0), "`temperature` must be from 0 to 100"),
-            (within(self.top_p, 0.0, 1.0), "`topP` must be from 0 to 1"),
-            (
-                within(self.repetition_penalty, 0.01, 100.0),
-                "`repetitionPenalty` must be from 0.01 to 100",
-            ),
-            (stops_fit, "`stop` takes up to 64 strings of 1 to 1,024 bytes"),
-        ];
-        match rules.into_iter().find(|(holds, _)| !holds) {
-            Some((_, rule)) => Err(Failure::new(ErrorCode::BadRequest, format!("{rule}."))),
-            None => Ok(()),
-        }
+        require(&[
+            (self.max_new_tokens != Some(0), "maxNewTokens", "be 1 or more"),
+            ((0.01..=100.0).contains(&penalty), "repetitionPenalty", "be from 0.01 to 100"),
+            (stops_fit, "stop", "hold up to 64 strings of 1 to 1,024 bytes"),
+        ])?;
+        check_schemas(self.response_format.as_ref(), self.tools())?;
+        check_sampling(self.temperature, self.top_p)
     }
 }
 

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Failure, require};
+
 /// A model and how to hold it: what `createEngine` needs at the least.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(target_family = "wasm", derive(tsify::Tsify), tsify(hashmap_as_object))]
@@ -91,6 +93,16 @@ pub struct ThinkingTags {
     pub close_tag: String,
     /// The answer starts inside the reasoning, because the template wrote the open tag.
     pub implicit_open: bool,
+}
+
+impl ThinkingTags {
+    /// Refuses a tag that would be found everywhere.
+    pub fn validate(&self) -> Result<(), Failure> {
+        require(&[
+            (!self.open_tag.is_empty(), "openTag", "not be empty"),
+            (!self.close_tag.is_empty(), "closeTag", "not be empty"),
+        ])
+    }
 }
 
 impl Default for ThinkingTags {

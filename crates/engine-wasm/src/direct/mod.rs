@@ -17,9 +17,10 @@ use wasm_bindgen::prelude::*;
 
 use self::grammars::Grammars;
 use crate::engine::{Backend, Emitter, EngineCore, Pending};
-use crate::load::{Loaded, load};
+use crate::load::{Context, Loaded, load};
 use crate::modules::{Model, failure};
-use crate::request::{Options, Request};
+use crate::options::Options;
+use crate::request::Request;
 use crate::runtime::{BUSY_MS, Breather, Runtime};
 use crate::tags::{self, Reach};
 
@@ -29,7 +30,7 @@ pub fn direct_engine(options: JsValue, runtime: Runtime, emit: Function) -> Engi
     EngineCore::new(Rc::new(Direct {
         options: Options::read(&options),
         runtime,
-        emitter: Emitter(emit),
+        emitter: Emitter::new(emit),
         loading: RefCell::default(),
         model: RefCell::default(),
         grammars: Grammars::default(),
@@ -54,7 +55,8 @@ impl Direct {
         let outcome = Outcome { emitter: &self.emitter, state: Cell::new(EngineState::Idle) };
         self.emitter.state(EngineState::Loading);
         let loaded = async {
-            load(self.options.as_ref().map_err(Clone::clone)?, &self.runtime, &self.emitter).await
+            let options = self.options.as_ref().map_err(Clone::clone)?;
+            load(Context { options, runtime: &self.runtime, emitter: &self.emitter }).await
         };
         let loaded = loaded.await;
         self.loading.take();
@@ -89,7 +91,8 @@ impl Direct {
         let capabilities = self.options.as_ref().map_err(Clone::clone)?.preset.capabilities.clone();
         let has_tools = !opts.tools().is_empty();
         if has_tools && !capabilities.supports_tools {
-            let message = "This model was not trained to call tools. Leave `tools` out, or use `smollm2_1_7b`.";
+            let message = "This model was not trained to call tools. Leave `tools` out, or use \
+                           `smollm2_1_7b`.";
             return Err(Failure::new(ErrorCode::Unsupported, message));
         }
         let thinks = opts.enable_thinking == Some(true);

@@ -14,7 +14,7 @@ use xxhash_rust::xxh64::xxh64;
 
 use super::download::Resume;
 use super::source::folder_url;
-use crate::request::Options;
+use crate::options::Options;
 use crate::runtime::{Runtime, Store};
 
 const VERSION: u32 = 1;

@@ -5,12 +5,11 @@ use inbrowser_contract::engine::between::{Footprint, Wanted, receive, send};
 use inbrowser_contract::{ErrorCode, Failure};
 use js_sys::{Date, Uint8Array};
 use serde::{Deserialize, Serialize};
+use wasm_bindgen::JsValue;
 
-use super::source::Source;
-use crate::engine::Emitter;
+use super::Context;
+use super::source::{Source, folder_url};
 use crate::modules::{Import, Weights, failure, opened};
-use crate::request::Options;
-use crate::runtime::Runtime;
 
 const PROGRESS_EVERY_MS: f64 = 50.0;
 
@@ -56,9 +55,7 @@ pub struct Resume {
 }
 
 pub struct Download<'a> {
-    options: &'a Options,
-    runtime: &'a Runtime,
-    emitter: &'a Emitter,
+    context: Context<'a>,
     pub import: Import,
     state: Resume,
     reading: Option<Reading>,
@@ -72,42 +69,21 @@ struct Reading {
 }
 
 impl<'a> Download<'a> {
-    pub async fn begin(
-        options: &'a Options,
-        runtime: &'a Runtime,
-        emitter: &'a Emitter,
-    ) -> Result<Self, Failure> {
-        let weights: Weights = opened(runtime.open_weights().await)?;
-        let import = weights.begin(&send(&options.preset)).map_err(failure)?;
-        Ok(Self {
-            options,
-            runtime,
-            emitter,
-            import,
-            state: Resume::default(),
-            reading: None,
-            reported_at: 0.0,
-        })
+    pub async fn begin(context: Context<'a>) -> Result<Self, Failure> {
+        let weights: Weights = opened(context.runtime.open_weights().await)?;
+        let import = weights.begin(&send(&context.options.preset)).map_err(failure)?;
+        Ok(Self::new(context, import, Resume::default()))
     }
 
     /// `None` if the checkpoint cannot be read.
-    pub async fn resume(
-        options: &'a Options,
-        runtime: &'a Runtime,
-        emitter: &'a Emitter,
-        state: &Resume,
-    ) -> Result<Option<Self>, Failure> {
-        let weights: Weights = opened(runtime.open_weights().await)?;
+    pub async fn resume(context: Context<'a>, state: &Resume) -> Result<Option<Self>, Failure> {
+        let weights: Weights = opened(context.runtime.open_weights().await)?;
         let import = weights.resume(&state.import).ok();
-        Ok(import.map(|import| Self {
-            options,
-            runtime,
-            emitter,
-            import,
-            state: state.clone(),
-            reading: None,
-            reported_at: 0.0,
-        }))
+        Ok(import.map(|import| Self::new(context, import, state.clone())))
+    }
+
+    fn new(context: Context<'a>, import: Import, state: Resume) -> Self {
+        Self { context, import, state, reading: None, reported_at: 0.0 }
     }
 
     pub fn checkpoint(&self) -> Result<Resume, Failure> {
@@ -162,12 +138,12 @@ impl<'a> Download<'a> {
             }
             Err(failure) => return Err(failure.into()),
         };
-        Ok(Some(packed.map_err(failure)?))
+        Ok(Some(packed.map_err(|thrown| self.refused(thrown))?))
     }
 
     async fn open(&mut self, Wanted { file, offset, .. }: Wanted) -> Result<(), Stop> {
-        let Some(source) = Source::open(self.options, self.runtime, &file, offset).await? else {
-            return Ok(self.import.skip_file().map_err(failure)?);
+        let Some(source) = Source::open(self.context, &file, offset).await? else {
+            return Ok(self.import.skip_file().map_err(|thrown| self.refused(thrown))?);
         };
         if offset > 0 && source.version.is_some() && source.version != self.state.version {
             return Err(Stop::Changed(file));
@@ -177,9 +153,19 @@ impl<'a> Download<'a> {
         Ok(self.report(false)?)
     }
 
+    /// What the importer threw. It knows a file only by its name, and the mistake may be in the URL.
+    fn refused(&self, thrown: JsValue) -> Failure {
+        let mut refusal = failure(thrown);
+        if matches!(refusal.code, ErrorCode::DownloadFailed | ErrorCode::BadModel) {
+            let folder = folder_url(self.context.options);
+            refusal.message += &format!(" It was asked for under {folder}/");
+        }
+        refusal
+    }
+
     fn report(&mut self, ended: bool) -> Result<(), Failure> {
         if let Some(progress) = self.progress(ended)? {
-            self.emitter.load(&progress);
+            self.context.emitter.load(&progress);
             (self.state.progress, self.reported_at) = (Some(progress), Date::now());
         }
         Ok(())

@@ -4,16 +4,16 @@ use inbrowser_contract::engine::between::Footprint;
 use inbrowser_contract::engine::{Dtype, LoadProgress, ModelRef};
 use inbrowser_contract::{ErrorCode, Failure};
 use inbrowser_js::{AbortOnDrop, describe, from_js, to_error, to_js};
-use js_sys::Function;
 use serde::{Deserialize, Serialize};
 use tsify::Tsify;
 use wasm_bindgen::prelude::*;
 
+use super::Context;
 use super::cache::{Cache, Entry, read_entry};
 use super::download::Download;
 use super::source::Source;
 use crate::engine::Emitter;
-use crate::request::Options;
+use crate::options::Options;
 use crate::runtime::{Runtime, Store};
 
 /// A model on this device.
@@ -98,20 +98,16 @@ pub async fn delete_cached(which: JsValue, store: Store) -> Result<bool, JsValue
 
 /// The core of `inspectModel`.
 #[wasm_bindgen(unchecked_return_type = "ModelNeeds")]
-pub async fn inspect(
-    options: JsValue,
-    runtime: Runtime,
-    ignore: Function,
-) -> Result<JsValue, JsValue> {
-    let needs = async { needs(&Options::read(&options)?, &runtime, &Emitter(ignore)).await };
+pub async fn inspect(options: JsValue, runtime: Runtime) -> Result<JsValue, JsValue> {
+    let needs = async {
+        let (options, emitter) = (&Options::read(&options)?, &Emitter::silent());
+        needs(Context { options, runtime: &runtime, emitter }).await
+    };
     needs.await.map(|needs| to_js(&needs)).map_err(|failure| to_error(&failure))
 }
 
-async fn needs(
-    options: &Options,
-    runtime: &Runtime,
-    emitter: &Emitter,
-) -> Result<ModelNeeds, Failure> {
+async fn needs(context: Context<'_>) -> Result<ModelNeeds, Failure> {
+    let Context { options, runtime, .. } = context;
     let entry = match Cache::of(options, runtime) {
         Some(cache) => cache.entry().await,
         None => None,
@@ -120,7 +116,7 @@ async fn needs(
     let (footprint, download_bytes) = match entry {
         Some(Entry { footprint: Some(footprint), resume: None, .. }) => (footprint, 0),
         _ => {
-            let (footprint, bytes) = survey(options, runtime, emitter).await?;
+            let (footprint, bytes) = survey(context).await?;
             let done = match entry.and_then(|entry| entry.resume?.progress) {
                 Some(LoadProgress::Fetch { fraction, .. }) => fraction,
                 _ => 0.0,
@@ -141,12 +137,8 @@ async fn needs(
 }
 
 /// Reads as far as the model's shape, and adds up the sizes of its files.
-async fn survey(
-    options: &Options,
-    runtime: &Runtime,
-    emitter: &Emitter,
-) -> Result<(Footprint, u64), Failure> {
-    let mut download = Download::begin(options, runtime, emitter).await?;
+async fn survey(context: Context<'_>) -> Result<(Footprint, u64), Failure> {
+    let mut download = Download::begin(context).await?;
     let footprint = loop {
         if let Some(footprint) = download.footprint()? {
             break footprint;
@@ -158,9 +150,7 @@ async fn survey(
     for wanted in remaining {
         let size = match wanted.size {
             Some(size) => Some(size),
-            None => Source::open(options, runtime, &wanted.file, 0)
-                .await?
-                .and_then(|source| source.size),
+            None => Source::open(context, &wanted.file, 0).await?.and_then(|source| source.size),
         };
         // Weights that are sharded, or of no told size, are taken to have 16 bits each.
         let weights = wanted.file == "model.safetensors";

@@ -21,7 +21,7 @@ use self::download::{Download, Stop};
 use self::writer::Writer;
 use crate::engine::Emitter;
 use crate::modules::{Loader, Model, ModelInstance, Owned, failure, opened};
-use crate::request::Options;
+use crate::options::Options;
 use crate::runtime::{Breather, Runtime};
 
 /// A model in its own WebAssembly instance.
@@ -32,16 +32,20 @@ pub struct Loaded {
     _open: AbortOnDrop,
 }
 
-pub async fn load(
-    options: &Options,
-    runtime: &Runtime,
-    emitter: &Emitter,
-) -> Result<Loaded, Failure> {
+/// Which model is wanted, the means to get it, and who hears of its progress.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub options: &'a Options,
+    pub runtime: &'a Runtime,
+    pub emitter: &'a Emitter,
+}
+
+pub async fn load(context: Context<'_>) -> Result<Loaded, Failure> {
+    let Context { options, runtime, emitter } = context;
     let open = AbortOnDrop::default();
     let instance: ModelInstance =
         opened(runtime.open_model(options.threads(runtime), &open.signal()).await)?;
-    let load =
-        Load { options, runtime, emitter, instance: &instance, breather: Breather::new(runtime) };
+    let load = Load { context, instance: &instance, breather: Breather::new(runtime) };
     let model = match Cache::of(options, runtime) {
         Some(cache) => load.through(&cache).await,
         None => load.download(None).await,
@@ -52,7 +56,7 @@ pub async fn load(
     let backend = from_js("backend", instance.backend())?;
     emitter.load(&LoadProgress::Init { backend, threads, context_window: model.context_window() });
     emitter.load(&LoadProgress::Warmup);
-    // A browser optimises the functions that it has seen run: here, those for one token and for four.
+    // A browser optimises the functions that it has seen run: here, those for 4 tokens and for 1.
     for tokens in [4, 1] {
         load.breather.breathe().await;
         model
@@ -63,9 +67,7 @@ pub async fn load(
 }
 
 struct Load<'a> {
-    options: &'a Options,
-    runtime: &'a Runtime,
-    emitter: &'a Emitter,
+    context: Context<'a>,
     instance: &'a ModelInstance,
     breather: Breather,
 }
@@ -98,7 +100,7 @@ impl Load<'_> {
         loop {
             sleep(500).await;
             if let Some(progress) = cache.entry().await.and_then(|entry| entry.resume?.progress) {
-                self.emitter.load(&progress);
+                self.context.emitter.load(&progress);
             }
         }
     }
@@ -141,10 +143,7 @@ impl Load<'_> {
                     if let Some(writer) = &mut writer {
                         writer.discard().await;
                     }
-                    (
-                        Download::begin(self.options, self.runtime, self.emitter).await?,
-                        self.new_loader()?,
-                    )
+                    (Download::begin(self.context).await?, self.new_loader()?)
                 }
             };
             match self.transfer(&mut download, &loader, writer.as_deref_mut()).await {
@@ -160,9 +159,7 @@ impl Load<'_> {
     ) -> Result<Option<(Download<'_>, Owned<Loader>)>, Failure> {
         let Some(entry) = writer.cache.entry().await else { return Ok(None) };
         let Some(resume) = &entry.resume else { return Ok(None) };
-        let Some(download) =
-            Download::resume(self.options, self.runtime, self.emitter, resume).await?
-        else {
+        let Some(download) = Download::resume(self.context, resume).await? else {
             return Ok(None);
         };
         let loader = self.replay(writer.cache, &entry).await?;
@@ -201,9 +198,9 @@ impl Load<'_> {
     }
 
     fn new_loader(&self) -> Result<Owned<Loader>, Failure> {
-        let template = self.options.preset.chat_template.as_deref();
+        let template = self.context.options.preset.chat_template.as_deref();
         self.instance
-            .new_loader(template, self.options.context_window())
+            .new_loader(template, self.context.options.context_window())
             .map(Owned)
             .map_err(failure)
     }

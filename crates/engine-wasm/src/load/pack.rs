@@ -5,10 +5,11 @@ use inbrowser_js::{describe, to_error};
 use js_sys::{Function, Uint8Array};
 use wasm_bindgen::prelude::*;
 
+use super::Context;
 use super::download::Download;
 use crate::engine::Emitter;
 use crate::modules::failure;
-use crate::request::Options;
+use crate::options::Options;
 use crate::runtime::Runtime;
 
 /// Under the 25 MB a file that the strictest static hosts allow.
@@ -22,17 +23,15 @@ pub async fn pack(
     emit: Function,
     write: Function,
 ) -> Result<String, JsValue> {
-    let packed = async { shard(&Options::read(&options)?, &runtime, &Emitter(emit), &write).await };
+    let packed = async {
+        let (options, emitter) = (&Options::read(&options)?, &Emitter::new(emit));
+        shard(Context { options, runtime: &runtime, emitter }, &write).await
+    };
     packed.await.map_err(|failure| to_error(&failure))
 }
 
-async fn shard(
-    options: &Options,
-    runtime: &Runtime,
-    emitter: &Emitter,
-    write: &Function,
-) -> Result<String, Failure> {
-    let mut download = Download::begin(options, runtime, emitter).await?;
+async fn shard(context: Context<'_>, write: &Function) -> Result<String, Failure> {
+    let mut download = Download::begin(context).await?;
     let (mut unwritten, mut ended) = (Vec::new(), false);
     while !ended || !unwritten.is_empty() {
         if unwritten.len() >= SHARD_BYTES || ended {

@@ -1,18 +1,15 @@
 //! One file of a model over HTTP, from some offset on.
 
-use std::pin::pin;
-
-use futures::future::{self, Either};
 use futures::stream::{self, LocalBoxStream};
 use futures::{FutureExt, StreamExt};
-use inbrowser_contract::{ErrorCode, Failure};
+use inbrowser_contract::{ErrorCode, Failure, before};
 use inbrowser_js::{AbortOnDrop, chunks, describe, sleep};
 use js_sys::encode_uri_component;
 use wasm_bindgen::prelude::*;
 use web_sys::Response;
 
-use crate::request::Options;
-use crate::runtime::Runtime;
+use super::Context;
+use crate::options::Options;
 
 const HUB: &str = "https://huggingface.co";
 
@@ -54,8 +51,7 @@ pub struct Source {
 impl Source {
     /// Asks for `file` from `offset` on. `None` means that there is no such file.
     pub async fn open(
-        options: &Options,
-        runtime: &Runtime,
+        Context { options, runtime, .. }: Context<'_>,
         file: &str,
         offset: u64,
     ) -> Result<Option<Self>, Failure> {
@@ -109,15 +105,15 @@ async fn unless_silent<T>(
     url: &str,
     step: impl Future<Output = Result<T, JsValue>>,
 ) -> Result<T, Failure> {
-    match future::select(pin!(step), pin!(sleep(SILENCE_MS))).await {
-        Either::Left((result, _)) => result.map_err(|thrown| failed(url, &describe(&thrown))),
-        Either::Right(_) => Err(failed(url, "the server was silent for a minute")),
-    }
+    let result = before(sleep(SILENCE_MS), step).await;
+    let result = result.ok_or_else(|| failed(url, "the server was silent for a minute"))?;
+    result.map_err(|thrown| failed(url, &describe(&thrown)))
 }
 
 fn failed(url: &str, cause: &str) -> Failure {
     let message = format!(
-        "Could not download {url}: {cause}. Check the connection and the server's CORS headers, then try again."
+        "Could not download {url}: {cause}. Check the connection and the server's CORS headers, \
+         then try again."
     );
     Failure::new(ErrorCode::DownloadFailed, message)
 }

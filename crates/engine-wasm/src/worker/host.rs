@@ -7,7 +7,7 @@ use std::rc::Rc;
 use futures::future::{self, AbortHandle, LocalBoxFuture};
 use futures::{FutureExt, StreamExt};
 use inbrowser_contract::{ErrorCode, Failure, one_ending};
-use inbrowser_js::{AbortOnDrop, get, to_js};
+use inbrowser_js::{AbortOnDrop, get, to_js_as_json};
 use js_sys::Function;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::spawn_local;
@@ -102,7 +102,9 @@ impl Host {
                     one_ending(engine.generate(frame.get("messages"), frame.get("opts")))
                         .boxed_local();
                 while let Some(event) = events.next().await {
-                    page.post(Frame::new(Kind::Event, Some(seq)).with("event", &to_js(&event)));
+                    page.post(
+                        Frame::new(Kind::Event, Some(seq)).with("event", &to_js_as_json(&event)),
+                    );
                 }
                 page.post(Frame::new(Kind::EventEnd, Some(seq)));
             }),

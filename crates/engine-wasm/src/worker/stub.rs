@@ -2,16 +2,14 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::pin::pin;
 use std::rc::Rc;
 
 use futures::channel::{mpsc, oneshot};
-use futures::future::{self, Either};
 use futures::stream::{self, LocalBoxStream};
-use futures::{FutureExt, StreamExt, TryFutureExt};
+use futures::{StreamExt, TryFutureExt, future};
 use inbrowser_contract::engine::{EngineEvent, EngineMessage, EngineState};
-use inbrowser_contract::{ErrorCode, Failure};
-use inbrowser_js::{describe, from_js, sleep, to_js};
+use inbrowser_contract::{ErrorCode, Failure, TurnEvent, before};
+use inbrowser_js::{describe, from_js, sleep, to_js, to_js_as_json};
 use js_sys::Function;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::spawn_local;
@@ -54,7 +52,7 @@ impl Stub {
         Self(Rc::new(Remote {
             link,
             handshake_timeout_ms,
-            emitter: Emitter(emit),
+            emitter: Emitter::new(emit),
             phase,
             calls,
             last_seq,
@@ -79,7 +77,8 @@ impl Stub {
 
 fn worker_failed(cause: &str) -> Failure {
     let message = format!(
-        "The engine's worker failed: {cause}. Check that its file is served, that `worker-src` allows it, and that it calls hostEngineInWorker."
+        "The engine's worker failed: {cause}. Check that its file is served, that `worker-src` \
+         allows it, and that it calls hostEngineInWorker."
     );
     Failure::new(ErrorCode::WorkerFailed, message)
 }
@@ -179,7 +178,7 @@ impl Remote {
         let (timer, stopped) = oneshot::channel();
         let this = Rc::clone(self);
         spawn_local(async move {
-            if let Either::Right(_) = future::select(stopped, pin!(sleep(ms))).await {
+            if before(sleep(ms), stopped).await.is_none() {
                 this.fail(worker_failed(&format!("it did not answer within {ms} ms")));
             }
         });
@@ -255,12 +254,12 @@ impl Backend for Remote {
         self: Rc<Self>,
         Request { messages, opts }: Request,
     ) -> LocalBoxStream<'static, Result<EngineEvent, Failure>> {
-        let fields = [("messages", to_js(&messages)), ("opts", to_js(&opts))];
+        let fields = [("messages", to_js(&messages)), ("opts", to_js_as_json(&opts))];
         let call = self.call(Kind::GenerateStart, Some(Kind::GenerateAbort), &fields);
         Box::pin(stream::try_unfold(call, |mut call| async {
             let Some(frame) = call.reply().await? else { return Ok(None) };
             let event: EngineEvent = from_js("event", frame.get("event"))?;
-            if inbrowser_contract::TurnEvent::is_terminal(&event) {
+            if event.is_terminal() {
                 call.abort = None;
             }
             Ok(Some((event, call)))
@@ -277,7 +276,7 @@ impl Backend for Remote {
             }
             if matches!(*self.phase.borrow(), Phase::Open) {
                 let done = Rc::clone(&self).call(Kind::Dispose, None, &[]).value();
-                future::select(done.boxed_local(), pin!(sleep(DISPOSE_MS))).await;
+                before(sleep(DISPOSE_MS), done).await;
             }
             self.fail(worker_failed("it was disposed"));
             Ok(())

@@ -102,7 +102,9 @@ impl Tokenizer {
     /// Where to cut a long text without changing its tokens: between two words. Encoding takes some
     /// 70 bytes for each of the text, and wasm memory never shrinks.
     fn piece_end(&self, text: &str) -> usize {
-        let between_words = |three: &[u8]| matches!(three, [a, b' ', b] if a.is_ascii_alphabetic() && b.is_ascii_alphabetic());
+        let between_words = |three: &[u8]| {
+            three[0].is_ascii_alphabetic() && three[1] == b' ' && three[2].is_ascii_alphabetic()
+        };
         let mut threes = text.as_bytes().windows(3).enumerate().skip(PIECE_BYTES);
         let cut = threes.find(|(_, three)| between_words(three)).filter(|_| self.is_byte_level());
         cut.map_or(text.len(), |(at, _)| at + 1)

@@ -3,7 +3,7 @@
 use inbrowser_contract::{ErrorCode, Failure, ModelRequest, ReasoningEffort, Role};
 use serde_json::{Value, json};
 
-use super::{anthropic, content, level, system_text};
+use super::{anthropic, level, system_text};
 use crate::Config;
 use crate::decode::Protocol;
 use crate::fault::Fault;
@@ -91,13 +91,13 @@ fn prompt(request: &ModelRequest) -> String {
     let chat =
         Vec::from_iter(request.messages.iter().filter(|message| message.role != Role::System));
     if let [only] = chat[..] {
-        return content(only).into();
+        return only.content().into();
     }
     let lines = chat.iter().map(|message| {
         let calls =
             message.tool_calls.iter().map(|call| json!({ "name": call.name, "args": call.args }));
         let calls = Value::from_iter(calls);
-        let line = json!({ "role": message.role, "text": content(message), "toolCalls": calls });
+        let line = json!({ "role": message.role, "text": message.content(), "toolCalls": calls });
         format!("\n{}", sparse(line))
     });
     let task = "Here is our chat so far, one JSON message a line. \

@@ -5,7 +5,7 @@ use inbrowser_contract::{
 };
 use serde_json::{Value, json};
 
-use super::{Signature, alternating, budget, content, system_text, tool_names, version};
+use super::{Signature, alternating, budget, system_text, tool_names, version};
 use crate::Config;
 use crate::decode::Protocol;
 use crate::fault::Fault;
@@ -26,10 +26,13 @@ pub fn call(config: &Config, request: &ModelRequest) -> Result<Call, Fault> {
     }
     let declarations = Vec::from_iter(request.enabled_tools().iter().map(declaration));
     let schema = request.response_format.as_ref().map(|format| &format.json_schema);
+    let system = system_text(request).map(|text| json!({ "parts": [{ "text": text }] }));
+    let tools =
+        (!declarations.is_empty()).then(|| json!([{ "functionDeclarations": declarations }]));
     let body = sparse(json!({
         "contents": contents(request, version(model).0 >= 3),
-        "systemInstruction": system_text(request).map(|text| json!({ "parts": [{ "text": text }] })),
-        "tools": (!declarations.is_empty()).then(|| json!([{ "functionDeclarations": declarations }])),
+        "systemInstruction": system,
+        "tools": tools,
         "generationConfig": sparse(json!({
             "temperature": request.temperature,
             "topP": request.top_p,
@@ -85,7 +88,7 @@ fn contents(request: &ModelRequest, checks_signatures: bool) -> Value {
             let response = sparse(json!({
                 "id": message.tool_call_id,
                 "name": tool_name(message),
-                "response": { "output": json_or_text(content(message)) },
+                "response": { "output": json_or_text(message.content()) },
             }));
             ("user", vec![json!({ "functionResponse": response })])
         }
@@ -100,7 +103,7 @@ fn parts(message: &ModelMessage, checks_signatures: bool) -> Vec<Value> {
         let call = json!({ "id": call.id, "name": call.name, "args": call.args });
         sparse(json!({ "functionCall": call, "thoughtSignature": thought.take() }))
     });
-    let said = Some(content(message)).filter(|text| !text.is_empty());
+    let said = Some(message.content()).filter(|text| !text.is_empty());
     said.map(|text| json!({ "text": text })).into_iter().chain(calls).collect()
 }
 

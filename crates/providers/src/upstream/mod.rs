@@ -12,15 +12,10 @@ use std::collections::HashMap;
 use inbrowser_contract::{ModelMessage, ModelRequest, ReasoningEffort, Role};
 use serde_json::{Value, json};
 
-/// What a message says: a tool's result, or else its text.
-fn content(message: &ModelMessage) -> &str {
-    message.result_json.as_deref().or(message.text.as_deref()).unwrap_or_default()
-}
-
 /// The system messages as one text, for APIs that take it apart from the chat.
 fn system_text(request: &ModelRequest) -> Option<String> {
     let system = request.messages.iter().filter(|message| message.role == Role::System);
-    let texts: Vec<_> = system.map(content).filter(|text| !text.is_empty()).collect();
+    let texts: Vec<_> = system.map(ModelMessage::content).filter(|text| !text.is_empty()).collect();
     (!texts.is_empty()).then(|| texts.join("\n\n"))
 }
 

@@ -3,7 +3,7 @@
 use inbrowser_contract::{FinishReason, ModelRequest, ReasoningEffort, Role, ToolCall};
 use serde_json::{Value, json};
 
-use super::{content, level, tool_names};
+use super::{level, tool_names};
 use crate::Config;
 use crate::decode::Protocol;
 use crate::fault::Fault;
@@ -51,12 +51,15 @@ fn think(model: &str, effort: ReasoningEffort) -> Value {
 
 fn messages(request: &ModelRequest) -> Value {
     let tool_name = tool_names(request);
-    let call = |ToolCall { id, name, args, .. }: &ToolCall| json!({ "id": id, "function": { "name": name, "arguments": args } });
+    let call = |ToolCall { id, name, args, .. }: &ToolCall| {
+        let function = json!({ "name": name, "arguments": args });
+        json!({ "id": id, "function": function })
+    };
     Value::from_iter(request.messages.iter().map(|message| {
         let result = Some(message).filter(|message| message.role == Role::Tool);
         sparse(json!({
             "role": message.role,
-            "content": content(message),
+            "content": message.content(),
             "tool_calls": Value::from_iter(message.tool_calls.iter().map(call)),
             "tool_name": result.and_then(&tool_name),
             "tool_call_id": result.map(|result| &result.tool_call_id),

@@ -3,7 +3,7 @@
 use inbrowser_contract::{FinishReason, ModelMessage, ModelRequest, ModelUsage, Role, ToolCall};
 use serde_json::{Value, json};
 
-use super::{content, level};
+use super::level;
 use crate::Config;
 use crate::decode::Protocol;
 use crate::fault::Fault;
@@ -64,7 +64,7 @@ fn message(message: &ModelMessage) -> Value {
     };
     sparse(json!({
         "role": message.role,
-        "content": content(message),
+        "content": message.content(),
         "tool_calls": Value::from_iter(message.tool_calls.iter().map(call)),
         "tool_call_id": message.tool_call_id.as_ref().filter(|_| message.role == Role::Tool),
     }))

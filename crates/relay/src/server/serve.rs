@@ -106,7 +106,7 @@ async fn options(config: Config) -> Result<Options, Error> {
     let defaults = Options::new(store);
     Ok(Options {
         providers: if listed.is_empty() { http_providers() } else { listed },
-        authorize: config.auth.map(|auth| Jwt::from(auth).authorize()),
+        authorize: config.auth.map(|auth| Jwt::from(auth).authorize()).transpose()?,
         allow_anonymous: config.allow_anonymous,
         allowed_hosts: checks_host.then_some(config.allowed_hosts),
         limits: config.limits,

@@ -35,7 +35,8 @@ async fn stream_of(events: fn() -> Events) -> String {
         String::from_utf8(to_bytes(response.into_body(), usize::MAX).await.unwrap().into()).unwrap()
     };
 
-    let body = json!({ "provider": "mine", "model": "m", "messages": [{ "role": "user" }] });
+    let body =
+        json!({ "provider": "mine", "model": "m", "messages": [{ "role": "user", "text": "Hi" }] });
     let start = Request::post("/app/api/inference/job").header("content-type", "application/json");
     let started: Value = serde_json::from_str(&send(start, body.to_string()).await).unwrap();
     let id = started["jobId"].as_str().unwrap();

@@ -16,11 +16,21 @@ fn word_pattern(digits: &str) -> String {
     format!(r"{contractions}|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|\p{{N}}{digits}|{rest}")
 }
 
+fn words(digits: &str) -> Value {
+    let pattern = json!({"Regex": word_pattern(digits)});
+    json!({"type": "Split", "pattern": pattern, "behavior": "Isolated", "invert": false})
+}
+
+fn bytes(use_regex: bool) -> Value {
+    json!({
+        "type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true,
+        "use_regex": use_regex,
+    })
+}
+
 pub fn to_json(header: &Header) -> Result<Vec<u8>> {
     let model = header.text("tokenizer.ggml.model").unwrap_or_default();
     let splitter = header.text("tokenizer.ggml.pre").unwrap_or("default");
-    let bytes = |use_regex: bool| json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": use_regex});
-    let words = |digits: &str| json!({"type": "Split", "pattern": {"Regex": word_pattern(digits)}, "behavior": "Isolated", "invert": false});
     let steps = match (model, splitter) {
         ("gpt2", "gpt-2") => vec![bytes(true)],
         ("gpt2", "smollm") => {
@@ -46,6 +56,7 @@ pub fn to_json(header: &Header) -> Result<Vec<u8>> {
                 "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
             }))
         });
+    let vocab: Map<_, _> = tokens().map(|(id, text)| (text.to_owned(), id.into())).collect();
     let tokenizer = json!({
         "version": "1.0",
         "added_tokens": added.collect::<Vec<_>>(),
@@ -55,7 +66,7 @@ pub fn to_json(header: &Header) -> Result<Vec<u8>> {
         "model": {
             "type": "BPE",
             "ignore_merges": splitter.starts_with("llama"),
-            "vocab": tokens().map(|(id, text)| (text.to_owned(), Value::from(id))).collect::<Map<_, _>>(),
+            "vocab": vocab,
             "merges": texts("tokenizer.ggml.merges").collect::<Vec<_>>(),
         },
     });

@@ -8,11 +8,15 @@ use reqwest::{Client, redirect};
 use crate::fault::Fault;
 use crate::http::Call;
 
-/// One connection pool for the process.
-static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
-    // This fails only if the program has already chosen its own provider, which serves as well.
+/// Gives rustls its cryptography, unless the program has already chosen its own.
+pub fn install_tls() {
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
     let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// One connection pool for the process.
+static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
+    install_tls();
     Client::builder()
         .user_agent(concat!("inbrowser/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())

@@ -9,7 +9,7 @@ use futures::stream::BoxStream;
 use inbrowser_contract::ModelEvent;
 
 pub use fastrand::f64 as random;
-pub use http::{Response, post};
+pub use http::{Response, install_tls, post};
 pub use process::run;
 
 pub type Boxed<T> = BoxStream<'static, T>;

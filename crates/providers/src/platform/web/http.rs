@@ -1,5 +1,6 @@
 use futures::stream::{self, Stream, StreamExt};
 use gloo_net::http::Request;
+use inbrowser_contract::holding;
 use inbrowser_js::{AbortOnDrop, chunks, describe};
 use web_sys::RequestRedirect;
 
@@ -34,9 +35,7 @@ impl Response {
 
     pub fn body(self) -> impl Stream<Item = Result<impl AsRef<[u8]>, Fault>> {
         let Self { response, connection } = self;
-        stream::iter(response.body()).flat_map(chunks).map(move |chunk| {
-            let _open_while_read = &connection;
-            chunk.map_err(|error| Fault::unreachable(&describe(&error)))
-        })
+        let body = holding(connection, stream::iter(response.body()).flat_map(chunks));
+        body.map(|chunk| chunk.map_err(|error| Fault::unreachable(&describe(&error))))
     }
 }

@@ -6,7 +6,7 @@ use crate::Config;
 use crate::fault::Fault;
 use crate::http::Call;
 use crate::json::{count, items, sparse, text};
-use crate::upstream::{alternating, budget, content, level, system_text, version};
+use crate::upstream::{alternating, budget, level, system_text, version};
 
 const MIN_THINKING_BUDGET: u32 = 1024;
 
@@ -87,7 +87,7 @@ fn messages(messages: &[ModelMessage]) -> Value {
     let loop_start = messages.windows(2).rposition(starts_loop).map_or(0, |before| before + 1);
     let turns = messages.iter().enumerate().map(|(at, message)| match message.role {
         Role::System => ("user", Vec::new()),
-        Role::User => ("user", Vec::from_iter(text_block(content(message)))),
+        Role::User => ("user", Vec::from_iter(text_block(message.content()))),
         Role::Tool => ("user", vec![tool_result(message)]),
         Role::Assistant if at < loop_start => ("assistant", reply(message, &[])),
         Role::Assistant => ("assistant", reply(message, items(&LAYOUT.open(message)))),
@@ -97,7 +97,7 @@ fn messages(messages: &[ModelMessage]) -> Value {
 
 /// An assistant message's blocks in the order of `layout`, then whatever that leaves over.
 fn reply(message: &ModelMessage, layout: &[Value]) -> Vec<Value> {
-    let mut rest = content(message);
+    let mut rest = message.content();
     let mut calls = message.tool_calls.iter().map(tool_use);
     let mut blocks: Vec<_> = layout
         .iter()
@@ -127,7 +127,7 @@ fn tool_use(call: &ToolCall) -> Value {
 
 fn tool_result(message: &ModelMessage) -> Value {
     let id = plain_id(message.tool_call_id.as_deref().unwrap_or_default());
-    json!({ "type": "tool_result", "tool_use_id": id, "content": content(message) })
+    json!({ "type": "tool_result", "tool_use_id": id, "content": message.content() })
 }
 
 /// Other providers' ids hold characters that this API refuses.

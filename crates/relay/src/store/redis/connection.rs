@@ -16,9 +16,7 @@ impl RedisStore {
     /// Connects to `redis://…`, or `rediss://…` for TLS. With `+cluster` after either scheme, the
     /// address is one node of a cluster. There is one connection per server, and it reconnects.
     pub async fn connect(url: &str) -> Result<Self> {
-        // This fails only if the program has already chosen its own provider, which serves as well.
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds fast")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        inbrowser_providers::install_tls();
         let script = Script::new(REDIS_SCRIPT);
         if let Some((scheme, address)) = url.split_once("+cluster://") {
             let client = ClusterClient::builder([format!("{scheme}://{address}")]).build()?;

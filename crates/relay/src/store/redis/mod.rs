@@ -9,9 +9,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
+use inbrowser_contract::before;
 
 use super::{Append, Appended, Claimed, Cursor, Error, NewJob, Page, Result, Status, Store};
-use crate::timer::within;
+use crate::runtime::sleep;
 use crate::{Id, Lines};
 
 /// The one Lua script that the store runs.
@@ -50,7 +51,7 @@ impl RedisStore {
             self.0.run(format!("inbrowser:v1:{{{shard:x}}}:running"), args)
         });
         let late = || Err(Error::Failed("Redis did not answer within 3 s".into()));
-        within(TIMEOUT, try_join_all(answers)).await.unwrap_or_else(late)
+        before(sleep(TIMEOUT), try_join_all(answers)).await.unwrap_or_else(late)
     }
 
     async fn run_on(&self, id: Id, operation: &str) -> Result<Vec<String>> {

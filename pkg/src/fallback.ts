@@ -1,28 +1,8 @@
-// Clients that are made of other clients.
-import { clientWasm } from './client-wasm.ts';
+// This is not in Rust, because it must work when WebAssembly fails to load, as it does offline.
 import type { ErrorCode, ModelClient, ModelEvent, ModelRequest } from './contract.ts';
-import { modelEvents } from './turn.ts';
 
 /** The event that ends a failed turn. */
 export type ModelErrorEvent = Extract<ModelEvent, { kind: 'error' }>;
-
-/**
- * Tries a turn again after a `retryable` error that precedes all content, up to `maxAttempts`
- * (default 3) in all. It backs off, and waits as long as the upstream asks, up to a minute.
- */
-export function withRetry(client: ModelClient, { maxAttempts }: { maxAttempts?: number } = {}): ModelClient {
-  return {
-    id: client.id,
-    subscription: client.subscription,
-    get supportsTools() {
-      return client.supportsTools;
-    },
-    chat(request, signal) {
-      const chat = (attempt: AbortSignal) => client.chat(request, attempt);
-      return modelEvents(clientWasm().then((wasm) => wasm.retryChat(chat, maxAttempts, signal)));
-    },
-  };
-}
 
 const UNAVAILABLE: readonly (ErrorCode | undefined)[] = [
   'not_ready',
@@ -91,7 +71,6 @@ export function withFallback(
     get supportsTools() {
       return first.supportsTools && second.supportsTools;
     },
-    // This is not in Rust because it must work where WebAssembly cannot load.
     chat(request, signal) {
       const work = new AbortController();
       const stop = (): void => work.abort();

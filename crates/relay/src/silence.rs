@@ -5,15 +5,6 @@ use futures::future::BoxFuture;
 
 use crate::runtime::{Instant, sleep};
 
-/// The result of `work`, unless it takes longer than `limit`.
-pub async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
-    tokio::select! {
-        biased;
-        result = work => Some(result),
-        () = sleep(limit) => None,
-    }
-}
-
 /// Notices a stretch of silence. Breaking the silence reads the clock and touches no timer.
 pub struct Silence {
     period: Duration,
