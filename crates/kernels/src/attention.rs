@@ -50,7 +50,7 @@ pub fn attend(pool: &Pool, cache: &KvCache, start: usize, queries: &[&[f32]]) ->
     // SAFETY: a unit is one span of one KV head for one token, and writes only its own shares.
     #[allow(unsafe_code)]
     unsafe {
-        pool.fill(&mut shares, heads.kv * spans * tokens, task);
+        pool.fill(&mut shares, heads.kv * spans * tokens, 1, task);
     }
 
     let mut y = vec![0.0; tokens * heads.query * heads.size];

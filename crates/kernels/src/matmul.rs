@@ -16,6 +16,9 @@ use crate::tile::{Q4Block, Rows, TILE_ROWS, Weights};
 /// One token is bound by memory, and a core fetches several streams faster than one.
 const STREAMS: usize = 2;
 
+/// The multiplications that repay a claim on the pool: about two microseconds of them.
+const SHORTEST_RUN: usize = 1 << 16;
+
 /// Multiplies `x`, shaped `[tokens, columns]`, by each of `matrices`, which all have that many
 /// columns. The results stand side by side: `[tokens, rows of all matrices]`.
 pub fn matmul(pool: &Pool, matrices: &[Matrix], x: &[f32]) -> Vec<f32> {
@@ -41,10 +44,11 @@ pub fn matmul(pool: &Pool, matrices: &[Matrix], x: &[f32]) -> Vec<f32> {
             first_tile = end;
         }
     };
+    let shortest_run = SHORTEST_RUN.div_ceil(TILE_ROWS * columns * x.tokens());
     // SAFETY: a unit is a tile, and a tile writes only its own rows of each token.
     #[allow(unsafe_code)]
     unsafe {
-        pool.fill(&mut y, width / TILE_ROWS, task);
+        pool.fill(&mut y, width / TILE_ROWS, shortest_run, task);
     }
     y
 }

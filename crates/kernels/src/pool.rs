@@ -2,38 +2,51 @@
 
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use std::thread::{self, Thread};
+use std::time::Duration;
 
 /// How often a thread looks for work before it sleeps: some 100 µs, which spans the gaps between
 /// the kernels of one token. Waking a sleeper takes longer than most of those kernels.
 const SPINS: u32 = 200_000;
 
+/// How long a caller leaves its core to a helper that has lost its own.
+const NAP: Duration = Duration::from_micros(50);
+
 /// The work in hand. It lives on the stack of [`Pool::share`].
 struct Job<'a> {
     task: &'a (dyn Fn(Range<usize>) + Sync),
     units: usize,
-    /// The thread to wake at the end, if it may sleep.
-    caller: Option<Thread>,
+}
+
+/// One thread's part of the job, in a cache line of its own. One token's kernels take microseconds,
+/// and each line that crosses between cores costs a good share of that.
+#[derive(Default)]
+#[repr(align(128))]
+struct Seat {
+    unclaimed: AtomicUsize,
+    shortest_run: AtomicUsize,
 }
 
 /// Shares loops between the calling thread and the helpers that [`serve`](Self::serve) it.
 ///
-/// Threads claim shrinking runs of the loop until none is left, so a slow core takes less, and a
-/// helper that is late, asleep or absent holds nobody up.
+/// Each thread claims shrinking runs of its own part of the loop, and then of the others'. So a
+/// slow core takes less, and a helper that is late, asleep or absent holds nobody up.
 pub struct Pool {
     job: AtomicPtr<Job<'static>>,
-    busy: AtomicBool,
-    unclaimed: AtomicUsize,
     unfinished: AtomicUsize,
+    busy: AtomicBool,
     failed: AtomicBool,
     closed: AtomicBool,
     caller_may_sleep: bool,
+    /// The caller's, then each helper's.
+    seats: Box<[Seat]>,
     helpers: Box<[OnceLock<Thread>]>,
     joined: AtomicUsize,
 }
@@ -50,12 +63,12 @@ impl Pool {
     pub fn new(threads: usize, caller_may_sleep: bool) -> Self {
         Self {
             job: AtomicPtr::default(),
-            busy: AtomicBool::new(false),
-            unclaimed: AtomicUsize::new(0),
             unfinished: AtomicUsize::new(0),
+            busy: AtomicBool::new(false),
             failed: AtomicBool::new(false),
             closed: AtomicBool::new(false),
             caller_may_sleep,
+            seats: (0..threads).map(|_| Seat::default()).collect(),
             helpers: (1..threads).map(|_| OnceLock::new()).collect(),
             joined: AtomicUsize::new(0),
         }
@@ -63,11 +76,14 @@ impl Pool {
 
     /// Lends this thread to the pool until [`close`](Self::close). It uses no CPU while idle.
     pub fn serve(&self) {
-        let Some(seat) = self.helpers.get(self.joined.fetch_add(1, Relaxed)) else { return };
-        seat.get_or_init(thread::current);
+        let helper = self.joined.fetch_add(1, Relaxed);
+        let Some(thread) = self.helpers.get(helper) else { return };
+        thread.get_or_init(thread::current);
+        let seat = &self.seats[helper + 1];
         while !self.closed.load(Acquire) {
-            self.work();
-            if !spin_until(|| self.unclaimed.load(Relaxed) > 0) && !self.closed.load(Acquire) {
+            if spin_until(|| seat.unclaimed.load(Relaxed) > 0) {
+                self.work(helper + 1);
+            } else if !self.closed.load(Acquire) {
                 thread::park();
             }
         }
@@ -79,20 +95,24 @@ impl Pool {
         self.wake_helpers();
     }
 
-    /// Calls `task` with runs that cover `0..units` once, and returns when all are done.
-    pub fn share(&self, units: usize, task: &(dyn Fn(Range<usize>) + Sync)) {
-        if self.helpers.is_empty() || units < 2 || self.busy.swap(true, Acquire) {
+    /// Calls `task` with runs that cover `0..units` once, and returns when all are done. A run of
+    /// under `shortest_run` units is not worth claiming by itself.
+    pub fn share(&self, units: usize, shortest_run: usize, task: &(dyn Fn(Range<usize>) + Sync)) {
+        if self.helpers.is_empty() || units <= shortest_run || self.busy.swap(true, Acquire) {
             return task(0..units);
         }
-        let job = Job { task, units, caller: self.caller_may_sleep.then(thread::current) };
+        let job = Job { task, units };
         self.job.store((&raw const job).cast_mut().cast(), Relaxed);
         self.unfinished.store(units, Relaxed);
-        self.unclaimed.store(units, Release);
+        for (index, seat) in self.seats.iter().enumerate().rev() {
+            seat.shortest_run.store(shortest_run, Relaxed);
+            seat.unclaimed.store(self.part(index, units).len(), Release);
+        }
         self.wake_helpers();
-        self.work();
+        self.work(0);
         while !spin_until(|| self.unfinished.load(Acquire) == 0) {
             if self.caller_may_sleep {
-                thread::park();
+                thread::sleep(NAP);
             }
         }
         let failed = self.failed.swap(false, Relaxed);
@@ -104,35 +124,33 @@ impl Pool {
     /// does not unwind, so whoever catches one around [`serve`](Self::serve) calls this.
     pub fn abandon_run(&self) {
         self.failed.store(true, Relaxed);
-        self.finish(HELD.take());
+        self.finish();
     }
 
-    fn work(&self) {
-        let run_of = |left: usize| left.div_ceil(2 * (self.helpers.len() + 1));
-        let claim = |left: usize| (left > 0).then(|| left - run_of(left));
-        while let Ok(left) = self.unclaimed.fetch_update(Acquire, Relaxed, claim) {
-            HELD.set(run_of(left));
-            // SAFETY: the claim came after `share` published its job, and `share` neither returns
-            // nor publishes another until this run is counted as finished.
-            let job = unsafe { &*self.job.load(Relaxed) };
-            let first = job.units - left;
-            if catch_unwind(AssertUnwindSafe(|| (job.task)(first..first + run_of(left)))).is_err() {
-                self.failed.store(true, Relaxed);
+    fn part(&self, seat: usize, units: usize) -> Range<usize> {
+        let edge = |seat: usize| (units * seat).div_ceil(self.seats.len());
+        edge(seat)..edge(seat + 1)
+    }
+
+    fn work(&self, own_seat: usize) {
+        for index in (own_seat..self.seats.len()).chain(0..own_seat) {
+            while let Some((left, run)) = self.seats[index].claim() {
+                HELD.set(HELD.get() + run);
+                // SAFETY: the claim came after `share` published its job, and `share` neither
+                // returns nor publishes another until `finish` has counted this run.
+                let job = unsafe { &*self.job.load(Relaxed) };
+                let first = self.part(index, job.units).end - left;
+                if catch_unwind(AssertUnwindSafe(|| (job.task)(first..first + run))).is_err() {
+                    self.failed.store(true, Relaxed);
+                }
             }
-            self.finish(HELD.take());
         }
+        self.finish();
     }
 
-    /// Counts a claimed run as finished. The job may be gone once this returns.
-    fn finish(&self, units: usize) {
-        if units == 0 {
-            return;
-        }
-        // SAFETY: as in `work`; the run is still unfinished here.
-        let caller = unsafe { &*self.job.load(Relaxed) }.caller.clone();
-        if self.unfinished.fetch_sub(units, AcqRel) == units {
-            caller.inspect(Thread::unpark);
-        }
+    /// Counts this thread's runs as finished. The job may be gone once this returns.
+    fn finish(&self) {
+        self.unfinished.fetch_sub(HELD.take(), Release);
     }
 
     fn wake_helpers(&self) {
@@ -147,16 +165,27 @@ impl Pool {
         &self,
         output: &mut [f32],
         units: usize,
+        shortest_run: usize,
         task: impl Fn(Range<usize>, &Output) + Sync,
     ) {
         let output = Output { start: output.as_mut_ptr(), len: output.len(), borrow: PhantomData };
-        self.share(units, &|run| task(run, &output));
+        self.share(units, shortest_run, &|run| task(run, &output));
+    }
+}
+
+impl Seat {
+    /// Takes half of what is left, or all of a short rest. Returns what was left, and what it took.
+    fn claim(&self) -> Option<(usize, usize)> {
+        let shortest = self.shortest_run.load(Relaxed).max(1);
+        let run_of = |left: usize| if left < 2 * shortest { left } else { left / 2 };
+        let take = |left: usize| (left > 0).then(|| left - run_of(left));
+        self.unclaimed.fetch_update(Acquire, Relaxed, take).ok().map(|left| (left, run_of(left)))
     }
 }
 
 thread_local! {
     /// How many units this thread has claimed and not finished.
-    static HELD: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+    static HELD: Cell<usize> = const { Cell::new(0) };
 }
 
 fn spin_until(ready: impl Fn() -> bool) -> bool {

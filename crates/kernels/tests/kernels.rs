@@ -297,9 +297,9 @@ mod threads {
     #[test]
     fn every_unit_runs_once() {
         with_pool(9, |pool| {
-            for units in (0..3000).map(|round| round % 70) {
+            for (round, units) in (0..3000).map(|round| (round, round % 71)) {
                 let runs: Vec<_> = (0..units).map(|_| AtomicU32::new(0)).collect();
-                pool.share(units, &|run| {
+                pool.share(units, round % 5, &|run| {
                     runs[run].iter().for_each(|count| _ = count.fetch_add(1, Ordering::Relaxed))
                 });
                 assert!(runs.into_iter().all(|count| count.into_inner() == 1));
@@ -325,9 +325,10 @@ mod threads {
     #[test]
     fn a_failed_task_reaches_the_caller_and_the_pool_goes_on() {
         with_pool(3, |pool| {
-            let failing = || pool.share(100, &|run| assert!(!run.contains(&77), "meant to fail"));
+            let failing =
+                || pool.share(100, 1, &|run| assert!(!run.contains(&77), "meant to fail"));
             assert!(catch_unwind(AssertUnwindSafe(failing)).is_err());
-            pool.share(100, &|_| ());
+            pool.share(100, 1, &|_| ());
         });
     }
 }
