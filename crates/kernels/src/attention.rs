@@ -196,31 +196,11 @@ impl Query {
     }
 }
 
-/// An element of the cache.
-trait Cached: Sized {
-    /// Columns 0 to 3, then 4 to 7, in 16-bit lanes.
-    fn widen(step: &Step<Self>) -> [i16x8; 2];
-}
-
-impl Cached for i16 {
-    #[inline(always)]
-    fn widen(step: &Step<Self>) -> [i16x8; 2] {
-        cast(*step)
-    }
-}
-
-impl Cached for i8 {
-    #[inline(always)]
-    fn widen(step: &Step<Self>) -> [i16x8; 2] {
-        cast(wide::i16x16::from(cast::<_, wide::i8x16>(*step)))
-    }
-}
-
 /// The dot product of each of `rows` with each column of `STRIPS` consecutive strips.
 #[inline(always)]
-fn dots<T: Cached, const ROWS: usize, const STRIPS: usize>(
+fn dots<S: Step, const ROWS: usize, const STRIPS: usize>(
     rows: [&[[i16; 2]]; ROWS],
-    strips: &[Step<T>],
+    strips: &[S],
 ) -> [[[i32x4; 2]; STRIPS]; ROWS] {
     let steps = rows[0].len();
     let rows = rows.map(|row| &row[..steps]);
@@ -229,7 +209,7 @@ fn dots<T: Cached, const ROWS: usize, const STRIPS: usize>(
     let mut dots = [[[i32x4::ZERO; 2]; STRIPS]; ROWS];
     for step in 0..steps {
         for strip in 0..STRIPS {
-            let columns = T::widen(&strips[strip][step]);
+            let columns = strips[strip][step].columns();
             for row in 0..ROWS {
                 let pair: i16x8 = cast(i32x4::splat(cast(rows[row][step])));
                 for half in 0..2 {

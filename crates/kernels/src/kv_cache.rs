@@ -16,7 +16,33 @@ pub const HEAD_ALIGN: usize = 16;
 pub(crate) const STRIP: usize = 8;
 
 /// One step down a strip: two consecutive terms of each of its columns' sums.
-pub(crate) type Step<T> = [[T; 2]; STRIP];
+pub(crate) trait Step {
+    /// Columns 0 to 3, then 4 to 7, in 16-bit lanes.
+    fn columns(&self) -> [i16x8; 2];
+}
+
+/// `[column][term]`.
+type KeyStep = [[i16; 2]; STRIP];
+
+impl Step for KeyStep {
+    #[inline(always)]
+    fn columns(&self) -> [i16x8; 2] {
+        cast(*self)
+    }
+}
+
+/// `[column % 4][term][column / 4]`, so that shifts widen it. `wide`'s own widening goes a lane at a
+/// time in wasm, which made attention twice as slow.
+type ValueStep = [[[i8; 2]; 2]; STRIP / 2];
+
+impl Step for ValueStep {
+    #[inline(always)]
+    fn columns(&self) -> [i16x8; 2] {
+        let both: i16x8 = cast(*self);
+        let low: i16x8 = both << 8;
+        [low >> 8, both >> 8]
+    }
+}
 
 /// The shape of a model's attention.
 #[derive(Debug, Clone, Copy)]
@@ -32,9 +58,9 @@ pub struct Heads {
 /// One head's keys and values at [`PAGE`] positions.
 pub(crate) struct Page {
     /// `[strip of positions][pair of dimensions]`.
-    pub keys: Vec<Step<i16>>,
+    pub keys: Vec<KeyStep>,
     /// `[strip of dimensions][pair of positions]`.
-    pub values: Vec<Step<i8>>,
+    pub values: Vec<ValueStep>,
     pub key_scales: [f32; PAGE],
     pub value_scales: [f32; PAGE],
 }
@@ -55,8 +81,8 @@ impl Page {
     /// hardware loses the thread between the phases of attention.
     pub fn prefetch(&self) {
         let lines = self.keys.chunks_exact(4).zip(self.values.chunks_exact(4));
-        let firsts =
-            lines.map(|(keys, values)| keys[0][0][0] ^ keys[2][0][0] ^ i16::from(values[0][0][0]));
+        let firsts = lines
+            .map(|(keys, values)| keys[0][0][0] ^ keys[2][0][0] ^ i16::from(values[0][0][0][0]));
         std::hint::black_box(firsts.fold(0, |all, first| all ^ first));
     }
 
@@ -72,8 +98,8 @@ impl Page {
         round_to_pairs(value, lanes::gain(largest, 127.0), scratch);
         let steps = self.values[at / 2..].iter_mut().step_by(PAGE / 2);
         for (step, dimensions) in steps.zip(scratch.as_flattened().as_chunks::<STRIP>().0) {
-            for (column, &dimension) in step.iter_mut().zip(dimensions) {
-                column[at % 2] = dimension as i8;
+            for (column, &dimension) in dimensions.iter().enumerate() {
+                step[column % 4][at % 2][column / 4] = dimension as i8;
             }
         }
     }
