@@ -116,7 +116,7 @@ impl Segment {
 
 fn to_floats(source: GgmlDType, bytes: &[u8]) -> Result<Vec<f32>> {
     if source == GgmlDType::BF16 {
-        // What nearly every publisher uses, and a plain shift that vectorises.
+        // What nearly every publisher uses, and only a shift away.
         let widen = |&bits| f32::from_bits(u32::from(u16::from_le_bytes(bits)) << 16);
         return Ok(bytes.as_chunks().0.iter().map(widen).collect());
     }
