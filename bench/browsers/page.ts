@@ -1,5 +1,6 @@
 // Times SmolLM2-360M by the engine's own `usage`, and posts the table's rows.
 import { createWorkerEngine, type Dtype, type Engine, type EngineUsage, smollm2_360m } from 'inbrowser/local';
+import { median } from '../engine/samples.ts';
 
 const ROUNDS = 3;
 
@@ -11,10 +12,10 @@ async function usageOf(engine: Engine, text: string, maxNewTokens: number): Prom
   throw new Error('The answer had no end');
 }
 
-async function median(measure: (round: number) => Promise<number>): Promise<string> {
+async function typical(measure: (round: number) => Promise<number>): Promise<string> {
   const samples: number[] = [];
   for (let round = 0; round < ROUNDS; round++) samples.push(await measure(round));
-  return (samples.sort((a, b) => a - b)[ROUNDS >> 1] ?? Number.NaN).toFixed(0);
+  return (median(samples) ?? Number.NaN).toFixed(0);
 }
 
 async function row(dtype: Dtype, threads: number, load: string): Promise<string[]> {
@@ -27,11 +28,11 @@ async function row(dtype: Dtype, threads: number, load: string): Promise<string[
   await engine.ensureReady();
   const seconds = ((performance.now() - started) / 1000).toFixed(1);
 
-  const decode = await median(async () => {
+  const decode = await typical(async () => {
     const { outputTokens, decodeMs } = await usageOf(engine, 'Write a long story about a lighthouse.', 48);
     return ((outputTokens - 1) / decodeMs) * 1000;
   });
-  const prefill = await median(async (round) => {
+  const prefill = await typical(async (round) => {
     const { promptTokens, cachedTokens, prefillMs } = await usageOf(
       engine,
       `${round}${' word'.repeat(481)}`,

@@ -8,7 +8,7 @@ import type { ModelClient, ModelMessage, ModelRequest } from './contract.ts';
 
 export type { EndingEvent, JobStorage };
 
-/** What goes with every turn. The `body` of a `sendMessage` call overrides the request's fields. */
+/** What goes with every turn. The `body` of a `sendMessage` call overrides `system` and the request's fields. */
 export interface ChatTransportOptions extends Omit<ModelRequest, 'messages'> {
   /** A system message to put before the chat. */
   system?: string;
@@ -34,12 +34,13 @@ export function createChatTransport<Message extends UIMessage = UIMessage>(
 ): ChatTransport<Message>;
 export function createChatTransport(
   client: ModelClient | ResumableClient,
-  { system, messageMetadata, storage, ...fields }: Partial<ResumableChatTransportOptions> = {},
+  { messageMetadata, storage, ...defaults }: Partial<ResumableChatTransportOptions> = {},
 ): ChatTransport<UIMessage> {
-  const opening: ModelMessage[] = system ? [{ role: 'system', text: system }] : [];
   return {
     async sendMessages({ chatId, messages, messageId, trigger, body, abortSignal }) {
-      const request = { ...fields, ...body, messages: [...opening, ...toModelMessages(messages)] };
+      const { system, ...fields } = { ...defaults, ...body };
+      const opening: ModelMessage[] = system ? [{ role: 'system', text: system }] : [];
+      const request = { ...fields, messages: [...opening, ...toModelMessages(messages)] };
       // After tool results, the SDK goes on writing into the same message.
       const last = messages.find(({ id }) => id === messageId) ?? messages.at(-1);
       const continued = trigger === 'submit-message' && last?.role === 'assistant' ? last : undefined;

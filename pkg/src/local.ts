@@ -37,6 +37,9 @@ export type {
 export * from './local/presets.ts';
 export type { Engine, EngineOptions, GenerateOpts } from './local/types.ts';
 
+/** Room for the longest chat and the largest schemas that an engine takes. */
+const MAX_REQUEST_CHARS = 6_000_000;
+
 const core = (): Promise<Core> => loadCore(coreUrl());
 
 /** An engine in a worker of its own, so that the page stays responsive. */
@@ -103,7 +106,7 @@ export function createEngineModelClient(
     },
     chat(request, signal) {
       const open = async () => {
-        const json = snapshot(request);
+        const json = snapshot(request, MAX_REQUEST_CHARS);
         return (await core()).engineChat(engine, json, waitForLoad, signal);
       };
       return modelEvents(open());

@@ -12,19 +12,36 @@ export function modelEvents(opening: Promise<EventPull>): AsyncIterableIterator<
   }));
 }
 
-/** `request` as JSON, taken now: the caller may change it while the wasm loads. */
-export function snapshot(request: unknown): string {
-  let field = '';
+/**
+ * `request` as JSON, taken now: the caller may change it while the wasm loads. Text past `maxChars`
+ * is refused before it is copied.
+ */
+export function snapshot(request: unknown, maxChars = Infinity): string {
+  let [field, chars] = ['', 0];
   function mend(this: unknown, key: string, value: unknown): unknown {
     if (key === 'tools' || key === 'responseFormat' || this === request) field = key;
     // As `null`, NaN would pass for a setting that was left out.
     if (typeof value === 'number' && !Number.isFinite(value)) return String(value);
+    if (typeof value !== 'string') return value;
+    chars += value.length;
     // Half an emoji, as `slice` leaves it, is no valid JSON to most servers.
-    return typeof value === 'string' ? value.replace(/\p{Surrogate}/gu, '\ufffd') : value;
+    return chars > maxChars ? '' : value.replace(/\p{Surrogate}/gu, '\ufffd');
   }
+  let json: string;
   try {
-    return JSON.stringify(request ?? {}, mend);
+    json = JSON.stringify(request ?? {}, mend);
   } catch (cause) {
     throw codedError('bad_request', `Make \`${field}\` plain JSON. ${cause}`);
   }
+  if (chars <= maxChars) return json;
+  throw codedError(
+    'context_overflow',
+    `The chat has ${chars} characters, and the limit is ${maxChars}. Shorten it.`,
+  );
+}
+
+/** `options` with a stand-in for each function, which JSON would drop before its name is checked. */
+export function keepingNames(options: object | undefined): object {
+  const entries = Object.entries(options ?? {});
+  return Object.fromEntries(entries.map(([name, value]) => [name, typeof value === 'function' ? {} : value]));
 }

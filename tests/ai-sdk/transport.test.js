@@ -33,8 +33,12 @@ test('a signature goes back with its call, a failed tool is reported, and an una
 });
 
 test("a turn's `body` overrides the options", async () => {
-  const { request } = await exchange([USER], [USAGE], { temperature: 0 });
-  assert.deepEqual([request.temperature, request.topK], [0, 5]);
+  const { request } = await exchange([USER], [USAGE], { temperature: 0, system: 'Be brief.' });
+  const messages = [
+    { role: 'system', text: 'Be brief.' },
+    { role: 'user', text: 'hello' },
+  ];
+  assert.deepEqual(request, { temperature: 0, topK: 5, messages });
 });
 
 test('an attachment is refused, not dropped', async () => {

@@ -202,6 +202,7 @@ test('bad arguments are named, and nothing is sent', async (t) => {
     [streamWith({ idleTimeoutMs: Number.NaN }), /idleTimeoutMs/],
     [streamWith({ onReconnect: 'log' }), /onReconnect/],
     [client.stream({ ...REQUEST, topK: 1n }), /JSON/],
+    [client.stream({ ...REQUEST, idempotencyKey: 42 }), /idempotencyKey/],
     [client.resume('j', { from: -1 }), /from/],
     [client.resume('..'), /jobId/],
     [client.resume(null), /jobId/],

@@ -106,11 +106,28 @@ test('the adapter refuses what would vanish from the prompt or its limits', asyn
   const { calls, client } = scripted(usage);
   for (const [request, named] of [
     [{ messages: [{ role: 'user', content: 'Hi' }] }, /`messages\[0\].text`/],
+    [
+      {
+        messages: [
+          { role: 'user', text: 'Hi', content: 'Hi' },
+          { role: 'assistant', content: 'Hi' },
+        ],
+      },
+      /`messages\[1\].text`/,
+    ],
     [{ messages: [{ role: 'user', text: 'Hi' }], maxNewTokens: 5 }, /`maxOutputTokens`/],
   ]) {
     const [{ code, message }] = await collect(client.chat(request));
     assert.deepEqual([code, named.test(message), calls], ['bad_request', true, []], message);
   }
+});
+
+test('the adapter refuses a 50 MB chat before the engine sees it', async () => {
+  const { calls, client } = scripted(usage);
+  const [{ code, message }] = await collect(
+    client.chat({ messages: [{ role: 'user', text: 'x'.repeat(50e6) }] }),
+  );
+  assert.deepEqual([code, calls], ['context_overflow', []], message);
 });
 
 test("a call's argument named `__proto__` stays an argument", async () => {

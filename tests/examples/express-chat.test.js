@@ -73,6 +73,21 @@ test('the Express chat', async (t) => {
     await call.closed;
   });
 
+  await t.test('goes on with an answer after a login that ran out', async () => {
+    const call = await ask();
+    call.send('Half');
+    await ada.getByText('Half').waitFor();
+    const cookies = await ada.context().cookies();
+    await ada.context().clearCookies();
+    await ada.evaluate(() => dispatchEvent(new Event('online')));
+    await ada.waitForURL('**/login.html');
+    call.send(' and half');
+    call.finish();
+    await ada.context().addCookies(cookies);
+    await ada.goto(origin);
+    await ada.getByText('Half and half', { exact: true }).waitFor();
+  });
+
   await t.test('logs out', async () => {
     await ada.getByRole('button', { name: 'Log out' }).click();
     await ada.waitForURL('**/login.html');

@@ -26,7 +26,8 @@ pub async fn start(
 ) -> Result<String, JsValue> {
     let started = async {
         let options = Options::read(&options)?;
-        let key = key.as_string().unwrap_or_else(random_key);
+        let key = if key.is_null_or_undefined() { Some(random_key()) } else { key.as_string() };
+        let key = key.ok_or_else(|| Failure::bad_request("Set `idempotencyKey` to a string."))?;
         let headers = &[JSON_TYPE, ("idempotency-key", &key)];
         let call = Call { method: "POST", url: &options.start_url, headers, body: Some(&body) };
         get(&persist(&options, &call, signal).await?, "jobId").as_string().ok_or_else(|| {

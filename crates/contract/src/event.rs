@@ -3,6 +3,9 @@ use serde::{Deserialize, Serialize};
 use crate::{ErrorCode, Failure, ToolCall, TurnEvent};
 
 /// One step of an answer. A turn ends with exactly one `usage` or one `error`.
+///
+/// An error's `retryable` says whether the same request may succeed later, and `retryAfterMs` how
+/// long the upstream asked to wait.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(target_family = "wasm", derive(tsify::Tsify))]
 #[serde(tag = "kind", rename_all = "snake_case")]

@@ -1,3 +1,4 @@
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -43,8 +44,7 @@ pub struct ModelRequest {
 impl ModelRequest {
     /// Refuses a request that no model can answer, and names the field.
     pub fn validate(&self) -> Result<(), Failure> {
-        // What is sent under another API's name for it would otherwise vanish from the prompt.
-        let textless = self.messages.iter().position(ModelMessage::lacks_text);
+        let textless = self.messages.iter().position(ModelMessage::has_misnamed_text);
         let text = format!("messages[{}].text", textless.unwrap_or_default());
         require(&[
             (!self.messages.is_empty(), "messages", "hold at least one message"),
@@ -92,7 +92,7 @@ pub enum Role {
 pub struct ModelMessage {
     /// Who wrote it.
     pub role: Role,
-    /// What they wrote. `system` and `user` need it.
+    /// What they wrote.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
     /// For `assistant`: the calls that the model made.
@@ -107,6 +107,10 @@ pub struct ModelMessage {
     /// For `tool`: the result, as JSON text.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result_json: Option<String>,
+    /// Other APIs' name for `text`. What is sent under it alone would vanish from the prompt.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing, rename = "content")]
+    pub foreign_text: Option<IgnoredAny>,
 }
 
 impl ModelMessage {
@@ -115,8 +119,8 @@ impl ModelMessage {
         self.result_json.as_deref().or(self.text.as_deref()).unwrap_or_default()
     }
 
-    fn lacks_text(&self) -> bool {
-        matches!(self.role, Role::System | Role::User) && self.text.is_none()
+    fn has_misnamed_text(&self) -> bool {
+        self.foreign_text.is_some() && self.text.is_none() && self.result_json.is_none()
     }
 }
 

@@ -9,11 +9,12 @@ use crate::{Failure, ResponseFormat, ToolSpec, require};
 const SHAPING: &str = "properties patternProperties additionalProperties propertyNames required \
     minProperties maxProperties items prefixItems minItems maxItems uniqueItems contains pattern \
     format minLength maxLength minimum maximum exclusiveMinimum exclusiveMaximum multipleOf enum \
-    const allOf anyOf oneOf not if $ref";
+    const allOf anyOf oneOf not if $ref unevaluatedProperties unevaluatedItems additionalItems \
+    dependentRequired dependentSchemas dependencies";
 
 /// Those that say no more than its type, or nothing.
 const BARE: &str = "type title description default example examples deprecated readOnly writeOnly \
-    nullable definitions contentEncoding contentMediaType";
+    nullable definitions contentEncoding contentMediaType contentSchema id";
 
 fn is_schema(value: &Value) -> bool {
     let Some(fields) = value.as_object() else { return value.is_boolean() };
@@ -47,6 +48,7 @@ mod tests {
             json!({}),
             json!({"$schema": "x", "type": "object", "description": "Anything", "x-order": 1}),
             json!({"type": "object", "properties": {}, "propertyOrdering": []}),
+            json!({"type": "object", "unevaluatedProperties": false}),
             json!({"$ref": "#/$defs/a", "$defs": {"a": {}}}),
         ] {
             assert!(is_schema(&schema), "{schema}");

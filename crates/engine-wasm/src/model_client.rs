@@ -6,25 +6,26 @@ use futures::{FutureExt, StreamExt, TryFutureExt};
 use inbrowser_contract::engine::{EngineEvent, EngineMessage, EngineRole, GenerateOpts};
 use inbrowser_contract::{
     ErrorCode, Failure, ModelEvent, ModelMessage, ModelRequest, ModelUsage, ReasoningEffort, Role,
+    from_json,
 };
 use inbrowser_js::{EventPull, abortable_turn, get, to_js, to_js_as_json};
-use js_sys::JsString;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::spawn_local;
 use web_sys::AbortSignal;
 
 use crate::foreign::{ForeignEngine, settled};
-use crate::request::read_model_request;
 
 /// The core of `createEngineModelClient(engine).chat`.
 #[wasm_bindgen(js_name = engineChat)]
 pub fn engine_chat(
     engine: ForeignEngine,
-    request: &JsString,
+    request: &str,
     wait_for_load: bool,
     signal: Option<AbortSignal>,
 ) -> EventPull {
-    let answer = ready(read_model_request(request)).and_then(move |request| async move {
+    let request = from_json::<ModelRequest>("the request", request.as_bytes());
+    let answer = ready(request).and_then(move |request| async move {
+        request.validate()?;
         let state = get(&engine, "state").as_string();
         if !wait_for_load && !matches!(state.as_deref(), None | Some("ready" | "disposed")) {
             // A failed load shows in the engine's state, and the next chat starts another.

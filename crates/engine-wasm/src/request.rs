@@ -1,7 +1,7 @@
 //! Reads a chat and its options, and refuses what is too large before it copies it.
 
 use inbrowser_contract::engine::{EngineMessage, GenerateOpts};
-use inbrowser_contract::{ErrorCode, Failure, ModelRequest, from_json, require};
+use inbrowser_contract::{ErrorCode, Failure, from_json, require};
 use inbrowser_js::{from_js, get};
 use js_sys::{Array, JsString};
 use serde::Deserialize;
@@ -11,8 +11,6 @@ use wasm_bindgen::prelude::*;
 const MAX_CHAT_CHARS: u64 = 4_000_000;
 const MAX_MESSAGES: u32 = 100_000;
 const MAX_OPTS_CHARS: u32 = 2_000_000;
-/// Room for both, even where JSON escapes much of the chat.
-const MAX_REQUEST_CHARS: u32 = 16_000_000;
 
 /// The arguments of `generate`.
 pub struct Request {
@@ -33,15 +31,6 @@ impl Request {
         opts.validate()?;
         Ok(Self { messages: read_messages(messages)?, opts })
     }
-}
-
-/// The argument of a `ModelClient`'s `chat`, from its JSON.
-pub fn read_model_request(json: &JsString) -> Result<ModelRequest, Failure> {
-    if json.length() > MAX_REQUEST_CHARS {
-        return Err(too_long(json.length().into(), "characters as JSON", MAX_REQUEST_CHARS.into()));
-    }
-    let request: ModelRequest = from_json("the request", String::from(json).as_bytes())?;
-    request.validate().map(|()| request)
 }
 
 pub fn read_messages(messages: JsValue) -> Result<Vec<EngineMessage>, Failure> {

@@ -1,6 +1,7 @@
 // The package's files. Bundlers find them by these literal URLs, so they are located on the page's
 // side, and a worker is told where they are.
 import { packagedWorker, resolveUrl } from '#device';
+import { keepingNames } from '../turn.ts';
 import type { EngineOptions } from './types.ts';
 
 /** Absolute URLs. */
@@ -29,7 +30,7 @@ export function plainOptions({ onLoadProgress: _, ...options }: EngineOptions): 
     options.wasmBaseUrl,
   ].map((url) => (url === undefined ? undefined : resolveUrl(url)));
   // Through JSON, because a framework's state proxies cannot be posted.
-  return JSON.parse(JSON.stringify({ ...options, weightsBaseUrl, workerUrl, wasmBaseUrl }));
+  return JSON.parse(JSON.stringify({ ...keepingNames(options), weightsBaseUrl, workerUrl, wasmBaseUrl }));
 }
 
 let lastCoreUrl: string | undefined;

@@ -1,5 +1,5 @@
 import type { EngineCore, EngineState } from '../../wasm/engine.js';
-import { snapshot } from '../turn.ts';
+import { keepingNames, snapshot } from '../turn.ts';
 import { type Core, engineEvents, loadCore } from './core.ts';
 import type { Engine, EngineNotices, EngineOptions } from './types.ts';
 
@@ -65,7 +65,7 @@ export function engineFace(options: EngineOptions, coreUrl: string, open: OpenCo
     generate(messages, opts) {
       const open = async () => {
         const { signal, ...settings } = opts ?? {};
-        const [chat, json] = [copyMessages(messages), snapshot({ opts: settings })];
+        const [chat, json] = [copyMessages(messages), snapshot({ opts: keepingNames(settings) })];
         return (await core()).generate(chat, json, signal);
       };
       return engineEvents(open());

@@ -1,6 +1,6 @@
 import init, { chat, type Kind } from '../../wasm/providers.js';
 import type { ModelClient } from '../contract.ts';
-import { modelEvents, snapshot } from '../turn.ts';
+import { keepingNames, modelEvents, snapshot } from '../turn.ts';
 import { loadOnce } from '../wasm.ts';
 import type { runProgram } from './run-program.ts';
 
@@ -35,7 +35,7 @@ export function providerClient(kind: Kind, options: ProviderOptions, run?: typeo
     subscription: Boolean(run),
     chat(request, signal) {
       const open = async () => {
-        const json = snapshot({ kind, options, request });
+        const json = snapshot({ kind, options: keepingNames(options), request });
         // Relative to pkg/dist, where this is bundled.
         await load(new URL('inbrowser/providers_bg.wasm', import.meta.url));
         return chat(json, signal, run);

@@ -311,6 +311,7 @@ export const cases = {
       [COUNT, { stop: [''] }, 'stop'],
       [COUNT, { signal: new AbortController() }, 'signal'],
       [COUNT, { stop: 'end' }, '`opts.stop`: invalid type: string "end", expected an array'],
+      [COUNT, { onToken() {} }, 'onToken'],
       [COUNT, { maxOutputTokens: 5 }, 'maxNewTokens'],
       [COUNT, { responseFormat: { jsonSchema: { city: 'string' } } }, 'be a JSON Schema'],
       [COUNT, { responseFormat: { jsonSchema: circular } }, 'responseFormat'],
@@ -338,8 +339,10 @@ export const cases = {
       (await rejection(create({ threads: 0 }).ensureReady())).message.includes('threads'),
       'threads is named',
     );
-    const misspelt = await rejection(create({ weightsBaseURL: '/models' }).ensureReady());
-    ok(misspelt.message.includes('`weightsBaseURL`'), misspelt.message);
+    for (const misspelt of [{ weightsBaseURL: '/models' }, { onProgress() {} }]) {
+      const { message } = await rejection(create(misspelt).ensureReady());
+      ok(message.includes(`\`${Object.keys(misspelt)}\``), message);
+    }
     equal((await rejection(create({ model: { modelId: '../up' } }).ensureReady())).code, 'bad_request');
     equal((await rejection(create({ chatTemplate: '{% if' }).ensureReady())).code, 'bad_request');
   },

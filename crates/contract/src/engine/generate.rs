@@ -118,6 +118,8 @@ impl GenerateOpts {
 }
 
 /// One step of an engine's answer. A turn ends with exactly one `usage` or one `error`.
+///
+/// An error's `recoverable` says whether this engine can still answer another request.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(target_family = "wasm", derive(tsify::Tsify))]
 #[serde(tag = "kind", rename_all = "snake_case")]

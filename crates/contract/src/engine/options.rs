@@ -159,7 +159,10 @@ pub enum Backend {
     Simd,
 }
 
-/// One step of a load.
+/// One step of a load: `fetch` unless the model is cached, then `init`, `warmup` and `ready`.
+///
+/// A progress bar shows `fraction`, which runs from 0 to 1 over the whole model. The bytes are those
+/// of one file.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(target_family = "wasm", derive(tsify::Tsify))]
 #[serde(tag = "phase", rename_all = "lowercase")]
