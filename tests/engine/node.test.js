@@ -51,6 +51,17 @@ test('a script answers from a folder, and exits without disposing', async () => 
   }
 });
 
+test('threads that sleep and wake give the same answer on the baseline compiler alone', async () => {
+  const script = `
+    import { createEngine, smollm2_135m } from 'inbrowser/local';
+    const engine = createEngine({ ...smollm2_135m, weightsBaseUrl: process.argv[1], threads: 8 });
+    for await (const { text, message } of engine.generate([{ role: 'user', text: 'Hello' }], { maxNewTokens: 8 }))
+      process.stdout.write(text ?? message ?? '');`;
+  const baseline = ['--no-wasm-tier-up', '--no-wasm-dynamic-tiering'];
+  const { stdout } = await node(...baseline, '--input-type=module', '--eval', script, modelsDir);
+  assert.equal(stdout, await hello({ ...fromFolder, threads: 1 }));
+});
+
 test('idle threads use no CPU', async () => {
   const engine = local.createEngine({ ...fromFolder, threads: 4 });
   await read(engine.generate(user('Hello'), { maxNewTokens: 8 }));

@@ -84,7 +84,7 @@ impl Pool {
             if spin_until(|| seat.unclaimed.load(Relaxed) > 0) {
                 self.work(helper + 1);
             } else if !self.closed.load(Acquire) {
-                thread::park();
+                out_of_line(thread::park);
             }
         }
     }
@@ -112,7 +112,7 @@ impl Pool {
         self.work(0);
         while !spin_until(|| self.unfinished.load(Acquire) == 0) {
             if self.caller_may_sleep {
-                thread::sleep(NAP);
+                out_of_line(|| thread::sleep(NAP));
             }
         }
         let failed = self.failed.swap(false, Relaxed);
@@ -186,6 +186,12 @@ impl Seat {
 thread_local! {
     /// How many units this thread has claimed and not finished.
     static HELD: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Calls `wait` so that nothing can inline it. Node 20's baseline compiler can lose a local of the
+/// function that a wait instruction is in.
+fn out_of_line(wait: fn()) {
+    std::hint::black_box(wait)();
 }
 
 fn spin_until(ready: impl Fn() -> bool) -> bool {
