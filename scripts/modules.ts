@@ -6,19 +6,23 @@ export interface WasmModule {
   rustflags?: readonly string[];
   cargoArgs?: readonly string[];
   env?: NodeJS.ProcessEnv;
-  /** wasm-opt's level. Default: `-Oz`. */
-  optimise?: string;
+  /** wasm-opt's flags. Default: `-Oz`. */
+  optimise?: readonly string[];
   /** Also write `<name>.factory.js`, for a module that is instantiated afresh for each use. */
   factory?: boolean;
 }
 
 const SIMD = '-Ctarget-feature=+simd128';
 
+// Unchecked, wasm-opt merges each function into its only caller. WebKit takes over a second to optimise
+// the giants that come of it, and a load waits for that.
+const FOR_SPEED = ['-O2', '--one-caller-inline-max-function-size=100'];
+
 const model: WasmModule = {
   name: 'model',
   path: 'crates/model-wasm',
   rustflags: [SIMD],
-  optimise: '-O2',
+  optimise: FOR_SPEED,
   factory: true,
 };
 
@@ -56,7 +60,7 @@ export const modules: readonly WasmModule[] = [
   { name: 'providers', path: 'crates/providers-wasm' },
   { name: 'relay', path: 'crates/relay-wasm' },
   { name: 'engine', path: 'crates/engine-wasm' },
-  { name: 'grammar', path: 'crates/grammar-wasm', optimise: '-O2', factory: true },
+  { name: 'grammar', path: 'crates/grammar-wasm', optimise: FOR_SPEED, factory: true },
   { ...model, name: 'weights', path: 'crates/weights-wasm' },
   model,
   threadedModel,

@@ -43,7 +43,7 @@ function sourcesOf({ path }: WasmModule): string[] {
 
 /** Builds a module with wasm-pack into `outDir`, unless what is there is already current. */
 export function buildWasm(module: WasmModule, outDir = join(root, 'pkg', 'wasm')): void {
-  const { name, path, cargoArgs = [], optimise = '-Oz' } = module;
+  const { name, path, cargoArgs = [], optimise = ['-Oz'] } = module;
   const stamp = join(outDir, `${name}.stamp`);
   const [built, ...builtFrom] = existsSync(stamp) ? readFileSync(stamp, 'utf8').split('\n') : [];
   if (built === digest(module, builtFrom)) return;
@@ -59,7 +59,7 @@ export function buildWasm(module: WasmModule, outDir = join(root, 'pkg', 'wasm')
   // wasm-pack's ignore file would keep the output out of `npm pack`.
   rmSync(join(outDir, '.gitignore'), { force: true });
   const wasm = join(outDir, `${name}_bg.wasm`);
-  run('wasm-opt', [optimise, wasm, '-o', wasm]);
+  run('wasm-opt', [...optimise, wasm, '-o', wasm]);
   // The glue's own declarations name DOM types and `Symbol.dispose`, which a user's `lib` may lack.
   const types = join(outDir, `${name}.d.ts`);
   writeFileSync(types, `// @ts-nocheck\n${readFileSync(types, 'utf8')}`);

@@ -25,7 +25,7 @@ export function preparePeers(): void {
       path: 'bench/stock',
       rustflags: ['-Ctarget-feature=+simd128'],
       cargoArgs: ['--config=profile.wasm.opt-level=3'],
-      optimise: '-O3',
+      optimise: ['-O3'],
     },
     join(root, 'bench/stock/pkg'),
   );
