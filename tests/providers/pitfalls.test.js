@@ -305,6 +305,21 @@ for (const { name, turn } of backends) {
       await until(() => server.requests[0].closed);
     });
 
+    test('a connection that closes as it is used gets one more try, unless it was slow to', async (t) => {
+      const after = async (cuts, delayMs) => {
+        const server = await serve(t, async (response, _, index) => {
+          if (index >= cuts) return response.end(DONE);
+          await sleep(delayMs);
+          response.socket.destroy();
+        });
+        const [event] = await turn('openai-compat', wire.optionsFor('openai-compat', server));
+        return [event.code ?? event.kind, server.requests.length];
+      };
+      assert.deepEqual(await after(1, 0), ['usage', 2]);
+      assert.deepEqual(await after(2, 0), ['unreachable', 2]);
+      assert.deepEqual(await after(1, 1100), ['unreachable', 1]);
+    });
+
     test('endless calls are refused', async (t) => {
       const frames = Array.from({ length: 1025 }, (_, index) => chunk({ tool_calls: [{ index }] }));
       assert.equal((await ask(t, { frames })).last.code, 'too_large');

@@ -1,5 +1,7 @@
 //! One streaming POST to an upstream.
 
+use std::time::Duration;
+
 use futures::{Stream, StreamExt, TryFutureExt};
 use serde_json::Value;
 
@@ -11,6 +13,9 @@ use crate::platform::{self, Response};
 
 /// How long an upstream gets to end its body after its end marker.
 const DRAIN_MS: u32 = 2000;
+
+/// A connection that was closed while it lay in the pool fails within a round trip.
+const STALE_WITHIN: Duration = Duration::from_secs(1);
 
 /// A JSON POST.
 pub struct Call {
@@ -56,8 +61,20 @@ async fn drain(rest: impl Stream) {
     rest.take_until(platform::sleep(DRAIN_MS)).count().await;
 }
 
+/// A server may close a kept connection just as it is used again, as llama-server does after every
+/// stream. No client says whether it reused one, so any that fails at once gets a second try.
+async fn post(call: &Call) -> Result<Response, Fault> {
+    let stale_until = platform::now() + STALE_WITHIN;
+    match platform::post(call).await {
+        Err(fault) if fault.retryable && platform::now() < stale_until => {
+            platform::post(call).await
+        }
+        outcome => outcome,
+    }
+}
+
 async fn open(call: Result<Call, Fault>) -> Result<Response, Fault> {
-    let response = platform::post(call?).await?;
+    let response = post(&call?).await?;
     if (200..300).contains(&response.status()) {
         return Ok(response);
     }

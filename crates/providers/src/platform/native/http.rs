@@ -24,9 +24,9 @@ static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
         .build()
 });
 
-pub async fn post(Call { url, headers, body }: Call) -> Result<Response, Fault> {
-    let request = CLIENT.as_ref().map_err(fault)?.post(url).body(body);
-    let request = headers.into_iter().fold(request, |to, (name, value)| to.header(name, value));
+pub async fn post(Call { url, headers, body }: &Call) -> Result<Response, Fault> {
+    let request = CLIENT.as_ref().map_err(fault)?.post(url).body(body.clone());
+    let request = headers.iter().fold(request, |to, (name, value)| to.header(*name, value));
     request.send().await.map(Response).map_err(|error| fault(&error))
 }
 

@@ -7,9 +7,9 @@ use web_sys::RequestRedirect;
 use crate::fault::Fault;
 use crate::http::Call;
 
-pub async fn post(Call { url, headers, body }: Call) -> Result<Response, Fault> {
+pub async fn post(Call { url, headers, body }: &Call) -> Result<Response, Fault> {
     let connection = AbortOnDrop::default();
-    let request = Request::post(&url)
+    let request = Request::post(url)
         .redirect(RequestRedirect::Manual)
         .abort_signal(Some(&connection.signal()));
     let request = headers.iter().fold(request, |to, (name, value)| to.header(name, value));
