@@ -124,6 +124,7 @@ test('a JWT needs the pinned algorithm, the secret, a subject and a time that ho
     'nonsense',
   ];
   for (const jwt of refused) assert.equal(await status(jwt), 401, jwt);
+  assert.equal(await status(token({ ...good, exp: Math.floor(Date.now() / 1000) })), 401);
 });
 
 test('CORS answers only the listed origins', async (t) => {

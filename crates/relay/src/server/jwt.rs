@@ -34,6 +34,8 @@ impl Jwt {
     fn rules(self) -> Validation {
         let mut rules = Validation::new(Algorithm::HS256);
         (rules.leeway, rules.validate_nbf) = (0, true);
+        // Left to itself, the library still takes a token in the second that `exp` names.
+        rules.reject_tokens_expiring_in_less_than = 1;
         rules.validate_aud = self.audience.is_some();
         // The library compares only the claims that a token has.
         rules.required_spec_claims.extend(self.issuer.is_some().then(|| "iss".into()));
