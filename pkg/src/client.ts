@@ -31,6 +31,8 @@ export interface StreamRequest extends ModelRequest, RelayTarget {
 export interface JobStream extends AsyncIterable<ModelEvent> {
   /** Keep this to `resume` after a reload. It rejects, with a `code`, if the job did not start. */
   readonly jobId: Promise<string>;
+  /** Whether the job has ended, is gone or never began. While false, it is worth resuming. */
+  readonly over: boolean;
 }
 
 /** Starts, reads and stops a relay's jobs. */
@@ -54,8 +56,12 @@ export function createResumableClient(given: ResumableClientOptions): ResumableC
   const follow = (jobId: Promise<string>, from: number, signal?: AbortSignal): JobStream => {
     // A failed start is also an event, so nobody has to await the id.
     jobId.catch(() => {});
-    const opening = clientWasm().then((wasm) => wasm.follow(options, jobId, from, signal));
-    return Object.assign(modelEvents(opening), { jobId });
+    const onOver = (): void => {
+      job.over = true;
+    };
+    const opening = clientWasm().then((wasm) => wasm.follow(options, jobId, from, signal, onOver));
+    const job = Object.assign(modelEvents(opening), { jobId, over: false });
+    return job;
   };
   return {
     stream: (request) => follow(start(request), 0, request.signal),

@@ -2,7 +2,8 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { readUIMessageStream } from 'ai';
 import { createChatTransport } from 'inbrowser/ai-sdk';
-import { collect } from '../support/loopback.js';
+import { createResumableClient } from 'inbrowser/client';
+import { collect, serve } from '../support/loopback.js';
 
 const USER = { id: 'u', role: 'user', parts: [{ type: 'text', text: 'hello' }] };
 const USAGE = { kind: 'usage', usage: { promptTokens: 1, outputTokens: 1 } };
@@ -46,20 +47,26 @@ test('an attachment is refused, not dropped', async () => {
   await assert.rejects(exchange([{ ...USER, parts }], [USAGE]), { code: 'unsupported' });
 });
 
-test('a job is kept for a resume while the caller is signed out, and forgotten once it ends', async () => {
+test('a job is kept for a resume while the caller is signed out, and forgotten once it ends', async (t) => {
   const saved = new Map();
   const storage = {
     getItem: (key) => saved.get(key),
     setItem: (key, value) => saved.set(key, value),
     removeItem: (key) => saved.delete(key),
   };
-  const job = (event) => Object.assign(ReadableStream.from([event]), { jobId: Promise.resolve('j') });
-  const client = {
-    stream: () => job({ kind: 'error', code: 'unauthorized', message: '' }),
-    resume: () => job(USAGE),
-  };
+  let signedIn = false;
+  const ending = { kind: 'error', code: 'unreachable', message: 'The provider is down.' };
+  const relay = await serve(t, (response, { method }) => {
+    if (method === 'POST') return response.writeHead(201).end('{"jobId":"j"}');
+    if (!signedIn) return response.writeHead(401).end();
+    response.writeHead(200, { 'content-type': 'text/event-stream' });
+    response.end(`id: 0\ndata: ${JSON.stringify(ending)}\n\n`);
+  });
+  const client = createResumableClient({ startUrl: relay.url });
   const transport = createChatTransport(client, { provider: 'p', model: 'm', storage });
   await collect(await transport.sendMessages({ chatId: 'c', trigger: 'submit-message', messages: [USER] }));
-  assert.equal((await collect(await transport.reconnectToStream({ chatId: 'c' }))).at(-1).type, 'finish');
+  signedIn = true;
+  const resumed = await collect(await transport.reconnectToStream({ chatId: 'c' }));
+  assert.match(resumed.at(-1).errorText, /provider is down/);
   assert.equal(await transport.reconnectToStream({ chatId: 'c' }), null);
 });

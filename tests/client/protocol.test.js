@@ -61,6 +61,27 @@ test('a job that is over without its ending, and a page in place of a stream, ar
   assert.deepEqual(await codes(client.stream(REQUEST)), ['bad_response']);
 });
 
+test('a job is over when its log ends or it is gone, and not when it is out of reach', async (t) => {
+  const refusal = (status, code) => (response) =>
+    response.writeHead(status).end(JSON.stringify({ code, error: 'No.' }));
+  const cases = [
+    [frame(0, USAGE), 'usage', true],
+    [frame(0, { kind: 'error', code: 'unreachable', message: 'The provider is down.' }), 'unreachable', true],
+    [refusal(404, 'not_found'), 'not_found', true],
+    [(response) => response.socket.destroy(), 'unreachable', false],
+    [refusal(401, 'unauthorized'), 'unauthorized', false],
+    [refusal(429, 'rate_limited'), 'rate_limited', false],
+    [refusal(502, 'store_failed'), 'store_failed', false],
+    [refusal(503, 'shutting_down'), 'shutting_down', false],
+  ];
+  for (const [answer, ending, over] of cases) {
+    const job = (await scripted(t, [answer], { maxAttempts: 1 })).client.resume('j');
+    const seen = [];
+    for await (const event of job) seen.push([event.code ?? event.kind, job.over]);
+    assert.deepEqual(seen, [[ending, over]]);
+  }
+});
+
 test('pings keep a quiet connection, and a slow reader does not lose it', async (t) => {
   async function quiet(response) {
     response.writeHead(200, SSE).write(frame(0, A));

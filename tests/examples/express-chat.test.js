@@ -88,6 +88,15 @@ test('the Express chat', async (t) => {
     await ada.getByText('Half and half', { exact: true }).waitFor();
   });
 
+  await t.test('takes another message after the provider was unreachable', async () => {
+    const call = await ask();
+    call.send('Cut');
+    await ada.getByText('Cut').waitFor();
+    call.response.socket.destroy();
+    await ada.getByText('connection to the provider failed').waitFor();
+    (await ask()).finish();
+  });
+
   await t.test('logs out', async () => {
     await ada.getByRole('button', { name: 'Log out' }).click();
     await ada.waitForURL('**/login.html');

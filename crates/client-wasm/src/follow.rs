@@ -34,12 +34,14 @@ pub struct ReconnectInfo {
 
 /// The events of job `job_id` from event `from`. Reading runs ahead of the caller, so a slow
 /// loop never looks like a dead connection. It stops with `signal`, or when the result is freed.
+/// `on_over` is called once there is nothing more to read, here or by resuming.
 #[wasm_bindgen]
 pub fn follow(
     options: JsValue,
     job_id: Promise,
     from: JsValue,
     signal: Option<AbortSignal>,
+    on_over: Function,
 ) -> Result<EventPull, JsValue> {
     let options = check_signal(&signal).and_then(|()| Options::read(&options));
     let options = options.map_err(|failure| to_error(&failure))?;
@@ -48,7 +50,7 @@ pub fn follow(
     let received = received.take_until(aborted(signal.clone()));
     spawn_local(async move {
         let detached = future::select(freed, aborted(signal).boxed_local());
-        let reading = read_job(&options, job_id, from, &events);
+        let reading = read_job(&options, job_id, from, &events, &on_over);
         match before(reading, detached).await {
             Some(_) => drop(notify(options.on_consumer_abort.as_ref(), &JsValue::UNDEFINED)),
             None => events.close_channel(),
@@ -62,6 +64,7 @@ async fn read_job(
     job_id: Promise,
     from: JsValue,
     events: &mpsc::UnboundedSender<Event>,
+    on_over: &Function,
 ) {
     let outcome = async {
         let job_id = JsFuture::from(job_id).await;
@@ -70,9 +73,20 @@ async fn read_job(
         let (cursor, retries) = (Cursor::new(from), options.retries());
         Reader { options, job_id, from, cursor, retries, events }.run().await
     };
-    if let Err(failure) = outcome.await {
+    let outcome = outcome.await;
+    if !outcome.as_ref().is_err_and(is_out_of_reach) {
+        notify(Some(on_over), &JsValue::UNDEFINED);
+    }
+    if let Err(failure) = outcome {
         let _ = events.unbounded_send(failure.into());
     }
+}
+
+/// Whether a job may be there although reading it failed. An error in its log is not such a failure,
+/// whatever its code: that is the provider's, and it ended the job.
+fn is_out_of_reach(failure: &Failure) -> bool {
+    use ErrorCode::{RateLimited, ShuttingDown, StoreFailed, Unauthorized, Unreachable};
+    matches!(failure.code, Unreachable | Unauthorized | RateLimited | ShuttingDown | StoreFailed)
 }
 
 struct Reader<'a> {

@@ -28,10 +28,10 @@ async function read(job) {
     if (event.kind === 'text') line.append(event.text);
     if (event.kind !== 'error' || event.code === 'cancelled') continue;
     byId('error').textContent = event.message;
-    // After these two the job is still there, and the next load of this page resumes it.
     if (event.code === 'unauthorized') return location.assign('/login.html');
-    if (event.code === 'unreachable' && chat.jobId) return byId('error').append(' Reload to go on.');
   }
+  // The job is still there, and the next load of this page resumes it.
+  if (chat.jobId && !job.over) return byId('error').append(' Reload to go on.');
   if (line.textContent) chat.messages.push({ role: 'assistant', text: line.textContent });
   chat.jobId = undefined;
   save();

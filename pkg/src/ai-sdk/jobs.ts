@@ -1,6 +1,6 @@
 // A chat's running job, remembered across a reload.
 import type { JobStream, ResumableClient, StreamRequest } from '../client.ts';
-import type { ErrorCode, ModelEvent } from '../contract.ts';
+import type { ModelEvent } from '../contract.ts';
 import type { Answer } from './chunks.ts';
 
 /** The part of `Storage` that the transport uses. */
@@ -9,9 +9,6 @@ export type JobStorage = Pick<Storage, 'getItem' | 'setItem' | 'removeItem'>;
 interface SavedJob extends Answer {
   jobId: string;
 }
-
-/** After these the job may still be there, so it is kept for a later resume. */
-const OUT_OF_REACH: readonly (ErrorCode | undefined)[] = ['unreachable', 'unauthorized', 'wasm_unavailable'];
 
 /** Each resumed job's newest reader. It is not per transport, since apps make one on every render. */
 const resumers = /* @__PURE__ */ new Map<string, ChatJob>();
@@ -54,7 +51,7 @@ export class ChatJob {
     const stop = () => job.jobId.then((jobId) => this.#stop(jobId)).catch(ignore);
     this.signal?.addEventListener('abort', stop);
     for await (const event of job) {
-      if (event.kind === 'usage' || (event.kind === 'error' && !OUT_OF_REACH.includes(event.code))) {
+      if (job.over && (event.kind === 'usage' || event.kind === 'error')) {
         await job.jobId.then((jobId) => this.#forget(jobId), ignore);
       }
       yield event;
