@@ -34,10 +34,7 @@ export function snapshot(request: unknown, maxChars = Infinity): string {
     throw codedError('bad_request', `Make \`${field}\` plain JSON. ${cause}`);
   }
   if (chars <= maxChars) return json;
-  throw codedError(
-    'context_overflow',
-    `The chat has ${chars} characters, and the limit is ${maxChars}. Shorten it.`,
-  );
+  throw codedError('context_overflow', `Shorten the request: it has ${chars} characters, over ${maxChars}.`);
 }
 
 /** `options` with a stand-in for each function, which JSON would drop before its name is checked. */

@@ -5,7 +5,7 @@ use serde_ignored::{Deserializer, Path};
 
 use crate::Failure;
 
-/// An error quotes the input, which may be of any length.
+/// An error quotes the input, which may be of any length. This has room for a list of known fields.
 const MAX_QUOTED_CHARS: usize = 400;
 
 /// A request may carry an app's own fields. These are other APIs' names for ours, and to pass over
