@@ -31,7 +31,7 @@ export interface StreamRequest extends ModelRequest, RelayTarget {
 export interface JobStream extends AsyncIterable<ModelEvent> {
   /** Keep this to `resume` after a reload. It rejects, with a `code`, if the job did not start. */
   readonly jobId: Promise<string>;
-  /** Whether the job has ended, is gone or never began. While false, it is worth resuming. */
+  /** Whether the job has ended, is gone or can never begin. While false, it is worth resuming. */
   readonly over: boolean;
 }
 

@@ -70,6 +70,8 @@ test('a job is over when its log ends or it is gone, and not when it is out of r
     [refusal(404, 'not_found'), 'not_found', true],
     [(response) => response.socket.destroy(), 'unreachable', false],
     [refusal(401, 'unauthorized'), 'unauthorized', false],
+    [(response) => response.end('<h1>Log in</h1>'), 'bad_response', false],
+    [refusal(500, 'internal'), 'internal', false],
     [refusal(429, 'rate_limited'), 'rate_limited', false],
     [refusal(502, 'store_failed'), 'store_failed', false],
     [refusal(503, 'shutting_down'), 'shutting_down', false],

@@ -74,7 +74,7 @@ async fn read_job(
         Reader { options, job_id, from, cursor, retries, events }.run().await
     };
     let outcome = outcome.await;
-    if !outcome.as_ref().is_err_and(is_out_of_reach) {
+    if outcome.as_ref().err().is_none_or(is_final) {
         notify(Some(on_over), &JsValue::UNDEFINED);
     }
     if let Err(failure) = outcome {
@@ -82,11 +82,10 @@ async fn read_job(
     }
 }
 
-/// Whether a job may be there although reading it failed. An error in its log is not such a failure,
-/// whatever its code: that is the provider's, and it ended the job.
-fn is_out_of_reach(failure: &Failure) -> bool {
-    use ErrorCode::{RateLimited, ShuttingDown, StoreFailed, Unauthorized, Unreachable};
-    matches!(failure.code, Unreachable | Unauthorized | RateLimited | ShuttingDown | StoreFailed)
+/// Whether the job is gone, or can never begin. After any other failure to read it, it may be running.
+fn is_final(failure: &Failure) -> bool {
+    use ErrorCode::{BadRequest, Conflict, Incomplete, LogLost, NotFound, TooLarge};
+    matches!(failure.code, NotFound | LogLost | Incomplete | BadRequest | TooLarge | Conflict)
 }
 
 struct Reader<'a> {
