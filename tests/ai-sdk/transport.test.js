@@ -64,9 +64,9 @@ test('a job is kept for a resume while the caller is signed out, and forgotten o
   });
   const client = createResumableClient({ startUrl: relay.url });
   const transport = createChatTransport(client, { provider: 'p', model: 'm', storage });
-  await collect(await transport.sendMessages({ chatId: 'c', trigger: 'submit-message', messages: [USER] }));
+  const sent = await transport.sendMessages({ chatId: 'c', trigger: 'submit-message', messages: [USER] });
+  await assert.rejects(collect(sent), { code: 'unauthorized' });
   signedIn = true;
-  const resumed = await collect(await transport.reconnectToStream({ chatId: 'c' }));
-  assert.match(resumed.at(-1).errorText, /provider is down/);
+  await assert.rejects(collect(await transport.reconnectToStream({ chatId: 'c' })), { cause: ending });
   assert.equal(await transport.reconnectToStream({ chatId: 'c' }), null);
 });

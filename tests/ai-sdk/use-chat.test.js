@@ -110,6 +110,7 @@ for (const [version, alias] of Object.entries(VERSIONS)) {
         if (reloads) await page.reload();
         call.send('!');
         await shows(`Reloads: ${reloads}!`);
+        assert.ok(await page.getByText('Send').isDisabled());
         await page.getByText('Stop').click();
         await call.closed;
       }
@@ -162,6 +163,16 @@ for (const [version, alias] of Object.entries(VERSIONS)) {
         assert.equal(await page.evaluate('sessionStorage.runs'), '1');
       });
     }
+
+    test('a failure has its code, and the text before it stays', async (t) => {
+      const { page, shows } = await openApp(t, TOOL_CHAT);
+      const call = await send(page);
+      for (const word of ['All', ' of', ' this']) call.send(word);
+      call.response.end();
+      await page.waitForFunction(`chat.status === 'error'`);
+      assert.equal(await page.evaluate('chat.error.code'), 'incomplete');
+      await shows('All of this');
+    });
 
     test('Stop reaches a ModelClient', async (t) => {
       const { page } = await openApp(t, TOOL_CHAT, '?direct');

@@ -1,6 +1,7 @@
 // Our events as the AI SDK's chunks.
 import type { UIMessageChunk } from 'ai';
 import type { ModelEvent, ToolCall } from '../contract.ts';
+import { codedError } from '../error.ts';
 import { answeredCall, type Part } from './messages.ts';
 
 /** The event that ends a turn. */
@@ -44,7 +45,8 @@ export async function* toChunks(
       yield* [{ type: 'finish-step' }, { type: 'finish', finishReason, messageMetadata: metadata?.(event) }];
     } else {
       if (begun) yield { type: 'message-metadata', messageMetadata: metadata?.(event) };
-      yield { type: 'error', errorText: event.message };
+      // An `error` chunk holds only text. What is thrown reaches `useChat` as it is.
+      throw codedError(event.code ?? 'upstream_failed', event.message, { cause: event });
     }
   }
 }
