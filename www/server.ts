@@ -15,6 +15,7 @@ const HEADERS = {
 
 let engine: Engine | undefined;
 function serverEngine(): Engine {
+  if (!engine) console.log(`Loading ${RELAY_MODEL.name} for the relay. The first time, that is a download.`);
   // Through the mirror, so that the page and the relay share one download.
   engine ??= createWorkerEngine({ ...RELAY_MODEL.preset, weightsBaseUrl: `${origin}/models`, cache: false });
   return engine;
@@ -27,6 +28,8 @@ const { start, stream, cancel } = createExpressHandlers(
       [RELAY_PROVIDER]: { factory: () => createEngineModelClient(serverEngine()), keyless: true },
     },
     allowedHosts: [],
+    // The first job is silent for as long as its model downloads.
+    limits: { upstreamSilenceMs: 3_600_000 },
   }),
 );
 

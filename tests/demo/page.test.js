@@ -122,6 +122,16 @@ test('from the relay to the device, and then offline', async (t) => {
   });
 });
 
+test('Pause stops the answer that waits for the download', async (t) => {
+  const { proxy, button, choose, ask, turn } = await openDemo(t);
+  proxy.hold(/safetensors$/, 1e6);
+  await choose(/135M/);
+  await ask(CAPITAL);
+  await button('Pause').click();
+  const { error, note } = await turn();
+  assert.deepEqual([error, note], ['', 'SmolLM2 135M · Stopped']);
+});
+
 test('a relayed answer survives a cut and a reload', async (t) => {
   const { proxy, page, button, choose, see, ask, turn } = await openDemo(t);
   const streams = () => proxy.requests.map(({ url }) => url).filter((url) => url.includes('/stream'));

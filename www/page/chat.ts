@@ -1,7 +1,7 @@
 // The chat. In every mode, its answer comes from one `ModelClient`.
 import { type ModelClient, type ModelMessage, withFallback } from 'inbrowser';
 import { createEngineModelClient } from 'inbrowser/local';
-import { currentEngine, currentModel, isCached } from './device.ts';
+import { currentEngine, currentModel, isCached, wasStopped } from './device.ts';
 import { find, stoppable } from './dom.ts';
 import { RELAY_MODEL } from './models.ts';
 import { relayModel, resumedModel } from './relay.ts';
@@ -58,7 +58,7 @@ async function answer(turn: Turn, client: ModelClient, signal: AbortSignal): Pro
   for await (const event of client.chat({ messages: messagesUpTo(turn) }, signal)) {
     if (event.kind === 'text') [turn.answer, turn.note] = [turn.answer + event.text, speed.tick()];
     if (event.kind === 'usage') turn.note = speed.total(event.usage.outputTokens, event.finishReason);
-    if (event.kind === 'error' && event.code === 'aborted') turn.note = 'Stopped';
+    if (event.kind === 'error' && wasStopped(event)) turn.note = 'Stopped';
     else if (event.kind === 'error') turn.error = event.message;
     showTurn(turn, true);
   }

@@ -52,6 +52,11 @@ export async function resetEngine(meanwhile?: () => Promise<unknown>): Promise<v
   if (await isCached()) load();
 }
 
+/** Whether the user ended an answer: by Stop, or by pausing, changing or deleting its model. */
+export function wasStopped({ code }: { code?: string }): boolean {
+  return code === 'aborted' || code === 'disposed';
+}
+
 export async function deleteModel(model: Model): Promise<void> {
   const remove = (): Promise<boolean> => deleteCachedModel(model.preset);
   await (model === currentModel() ? resetEngine(remove) : remove().then(readCache));

@@ -1,5 +1,5 @@
 // JSON that fits a schema, from free text.
-import { currentEngine, currentModel } from './device.ts';
+import { currentEngine, currentModel, wasStopped } from './device.ts';
 import { find, stoppable } from './dom.ts';
 import { speedometer } from './speed.ts';
 
@@ -50,7 +50,7 @@ async function extract(signal: AbortSignal): Promise<void> {
       if (event.finishReason === 'stop')
         result.textContent = JSON.stringify(JSON.parse(result.textContent), null, 2);
     }
-    if (event.kind === 'error' && event.code === 'aborted') note.textContent = 'Stopped';
+    if (event.kind === 'error' && wasStopped(event)) note.textContent = 'Stopped';
     else if (event.kind === 'error') error.textContent = event.message;
   }
 }
