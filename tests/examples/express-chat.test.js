@@ -18,8 +18,8 @@ test('the Express chat', async (t) => {
   t.after(() => server.kill());
   const origin = `http://127.0.0.1:${PORT}`;
 
-  async function logIn(name, password) {
-    const page = await openPage(t, origin);
+  async function logIn(name, password, tab) {
+    const page = tab ?? (await openPage(t, origin));
     await page.getByLabel('Name').fill(name);
     await page.getByLabel('Password').fill(password);
     await page.keyboard.press('Enter');
@@ -77,14 +77,12 @@ test('the Express chat', async (t) => {
     const call = await ask();
     call.send('Half');
     await ada.getByText('Half').waitFor();
-    const cookies = await ada.context().cookies();
     await ada.context().clearCookies();
     await ada.evaluate(() => dispatchEvent(new Event('online')));
     await ada.waitForURL('**/login.html');
     call.send(' and half');
     call.finish();
-    await ada.context().addCookies(cookies);
-    await ada.goto(origin);
+    await logIn('ada', 'lovelace', ada);
     await ada.getByText('Half and half', { exact: true }).waitFor();
   });
 
@@ -95,6 +93,26 @@ test('the Express chat', async (t) => {
     call.response.socket.destroy();
     await ada.getByText('connection to the provider failed').waitFor();
     (await ask()).finish();
+  });
+
+  await t.test('takes back a message that was refused', async () => {
+    (await ask()).response.writeHead(400).end('{"error":"Too long"}');
+    await ada.getByText('Too long').waitFor();
+    await ada.waitForFunction(() => document.querySelector('#message').value === '{}');
+    const call = await ask();
+    call.finish();
+    assert.deepEqual(
+      call.body.messages.slice(-2).map(({ content }) => content),
+      ['Cut', '{}'],
+    );
+  });
+
+  await t.test('keeps a chat from the next person on the tab', async () => {
+    await ada.goto(`${origin}/login.html`);
+    await logIn('鮑勃', 'builder', ada);
+    const call = await ask();
+    call.finish();
+    assert.equal(call.body.messages.length, 1);
   });
 
   await t.test('logs out', async () => {

@@ -14,6 +14,17 @@ function show({ role, text }) {
   return byId('log').appendChild(line);
 }
 
+/**
+ * Returns an unanswered message to the box. In the history, one that is too long would fail every turn.
+ * @param {Element} emptyAnswer
+ */
+function takeBack(emptyAnswer) {
+  const text = chat.messages.pop()?.text ?? '';
+  byId('message').value ||= text;
+  emptyAnswer.previousElementSibling?.remove();
+  emptyAnswer.remove();
+}
+
 /** @param {import('inbrowser/client').JobStream} job */
 async function read(job) {
   const line = show({ role: 'assistant', text: '' });
@@ -33,6 +44,7 @@ async function read(job) {
   // The job is still there, and the next load of this page resumes it.
   if (chat.jobId && !job.over) return byId('error').append(' Reload to go on.');
   if (line.textContent) chat.messages.push({ role: 'assistant', text: line.textContent });
+  else takeBack(line);
   chat.jobId = undefined;
   save();
   byId('send').disabled = false;
