@@ -12,14 +12,15 @@ function installCrate(crate: string, program: string, version: string): void {
 
 /** Installs what a wasm build needs beside Rust and Node. */
 export function installToolchain(): void {
-  const installed = output('rustup', ['component', 'list', '--installed']) ?? '';
+  const installed = output('rustup', ['component', 'list', '--installed']);
+  if (!installed) throw new Error('The build needs rustup. Install Rust from https://rustup.rs.');
   if (!installed.includes('wasm32-unknown-unknown'))
     run('rustup', ['target', 'add', 'wasm32-unknown-unknown']);
   if (!installed.includes('rust-src')) run('rustup', ['component', 'add', 'rust-src']);
 
   // The bindgen program and library must be the same version.
   const bindgen = output('cargo', ['pkgid', 'wasm-bindgen'])?.trim().split('@').at(-1);
-  if (!bindgen) throw new Error('Cargo did not answer. Install Rust from https://rustup.rs.');
+  if (!bindgen) throw new Error('Cargo could not read the workspace. Run `rustup update`.');
   installCrate('wasm-bindgen-cli', 'wasm-bindgen', bindgen);
   installCrate('wasm-pack', 'wasm-pack', WASM_PACK);
 }
