@@ -35,6 +35,14 @@ test('the Express chat', async (t) => {
     return call;
   }
 
+  /** Ends `call` with an answer, and waits until the page takes the next message. */
+  async function answer(call, text) {
+    call.send(text);
+    call.finish();
+    await ada.getByText(text).waitFor();
+    await ada.locator('#send:enabled').waitFor();
+  }
+
   await t.test('type-checks', () => typeCheck(project, 'server.js', 'public/chat.js'));
 
   await t.test('spends nothing on someone who is not logged in', async () => {
@@ -71,6 +79,7 @@ test('the Express chat', async (t) => {
     );
     await ada.getByRole('button', { name: 'Stop' }).click();
     await call.closed;
+    await ada.locator('#send:enabled').waitFor();
   });
 
   await t.test('goes on with an answer after a login that ran out', async () => {
@@ -92,7 +101,7 @@ test('the Express chat', async (t) => {
     await ada.getByText('Cut').waitFor();
     call.response.socket.destroy();
     await ada.getByText('connection to the provider failed').waitFor();
-    (await ask()).finish();
+    await answer(await ask(), 'Back');
   });
 
   await t.test('takes back a message that was refused', async () => {
@@ -100,10 +109,10 @@ test('the Express chat', async (t) => {
     await ada.getByText('Too long').waitFor();
     await ada.waitForFunction(() => document.querySelector('#message').value === '{}');
     const call = await ask();
-    call.finish();
+    await answer(call, 'Shorter');
     assert.deepEqual(
       call.body.messages.slice(-2).map(({ content }) => content),
-      ['Cut', '{}'],
+      ['Back', '{}'],
     );
   });
 
@@ -111,7 +120,7 @@ test('the Express chat', async (t) => {
     await ada.goto(`${origin}/login.html`);
     await logIn('鮑勃', 'builder', ada);
     const call = await ask();
-    call.finish();
+    await answer(call, 'Welcome');
     assert.equal(call.body.messages.length, 1);
   });
 
