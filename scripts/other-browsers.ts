@@ -10,7 +10,7 @@ export interface OtherBrowser {
   /** The programs that must be installed. */
   needs: readonly string[];
   /** Opens `url` in a fresh profile, and resolves with the function that ends the browser. */
-  open(url: string, env?: NodeJS.ProcessEnv): Promise<() => Promise<void>>;
+  open(url: string): Promise<() => Promise<void>>;
 }
 
 /** Keeps Firefox from asking anything of the internet. */
@@ -33,15 +33,12 @@ const FIREFOX_PREFERENCES = {
 const SAFARI_THREADS = { JSC_useSharedArrayBuffer: '1' };
 const SAFARI_FEATURES = '--features=+StorageAPI,+FileSystem,+AccessHandle,+FileSystemWritableStream';
 
-async function start(
-  env: NodeJS.ProcessEnv | undefined,
-  command: (home: string) => string[],
-): Promise<() => Promise<void>> {
+async function start(command: (home: string) => string[]): Promise<() => Promise<void>> {
   const home = mkdtempSync(join(tmpdir(), 'inbrowser-profile-'));
   const [program = '', ...args] = command(home);
   // In a group of its own, so that its helper processes end with it.
   const browser = spawn(program, args, {
-    env: { ...process.env, HOME: home, ...SAFARI_THREADS, ...env },
+    env: { ...process.env, HOME: home, ...SAFARI_THREADS },
     stdio: 'ignore',
     detached: true,
   });
@@ -63,8 +60,8 @@ export const otherBrowsers: readonly OtherBrowser[] = [
   {
     name: 'Firefox',
     needs: ['firefox-esr'],
-    open: (url, env) =>
-      start(env, (home) => {
+    open: (url) =>
+      start((home) => {
         const lines = Object.entries(FIREFOX_PREFERENCES).map(
           (pair) => `user_pref(${JSON.stringify(pair).slice(1, -1)});\n`,
         );
@@ -75,7 +72,6 @@ export const otherBrowsers: readonly OtherBrowser[] = [
   {
     name: 'WebKit',
     needs: ['WebKitWebDriver', 'xvfb-run'],
-    open: (url, env) =>
-      start(env, () => ['xvfb-run', '--auto-servernum', miniBrowser(), SAFARI_FEATURES, url]),
+    open: (url) => start(() => ['xvfb-run', '--auto-servernum', miniBrowser(), SAFARI_FEATURES, url]),
   },
 ];
