@@ -15,9 +15,10 @@ const HEADERS = {
 
 let engine: Engine | undefined;
 function serverEngine(): Engine {
-  if (!engine) console.log(`Loading ${RELAY_MODEL.name} for the relay. The first time, that is a download.`);
+  if (engine) return engine;
+  console.log(`Loading ${RELAY_MODEL.name} for the relay. The first time, that is a download.`);
   // Through the mirror, so that the page and the relay share one download.
-  engine ??= createWorkerEngine({ ...RELAY_MODEL.preset, weightsBaseUrl: `${origin}/models`, cache: false });
+  engine = createWorkerEngine({ ...RELAY_MODEL.preset, weightsBaseUrl: `${origin}/models`, cache: false });
   return engine;
 }
 
