@@ -54,19 +54,28 @@ test('a job is kept for a resume while the caller is signed out, and forgotten o
     setItem: (key, value) => saved.set(key, value),
     removeItem: (key) => saved.delete(key),
   };
-  let signedIn = false;
-  const ending = { kind: 'error', code: 'unreachable', message: 'The provider is down.' };
+  let ending;
   const relay = await serve(t, (response, { method }) => {
     if (method === 'POST') return response.writeHead(201).end('{"jobId":"j"}');
-    if (!signedIn) return response.writeHead(401).end();
+    if (!ending) return response.writeHead(401).end();
     response.writeHead(200, { 'content-type': 'text/event-stream' });
     response.end(`id: 0\ndata: ${JSON.stringify(ending)}\n\n`);
   });
   const client = createResumableClient({ startUrl: relay.url });
   const transport = createChatTransport(client, { provider: 'p', model: 'm', storage });
-  const sent = await transport.sendMessages({ chatId: 'c', trigger: 'submit-message', messages: [USER] });
-  await assert.rejects(collect(sent), { code: 'unauthorized' });
-  signedIn = true;
-  await assert.rejects(collect(await transport.reconnectToStream({ chatId: 'c' })), { cause: ending });
+  /** Starts a job while signed out, then signs in and reads it to `event`. */
+  async function resumedTo(event) {
+    ending = undefined;
+    const sent = await transport.sendMessages({ chatId: 'c', trigger: 'submit-message', messages: [USER] });
+    await assert.rejects(collect(sent), { code: 'unauthorized' });
+    ending = event;
+    return collect(await transport.reconnectToStream({ chatId: 'c' }));
+  }
+
+  assert.equal((await resumedTo(USAGE)).at(-1).type, 'finish');
+  assert.equal(await transport.reconnectToStream({ chatId: 'c' }), null);
+
+  const failure = { kind: 'error', code: 'unreachable', message: 'The provider is down.' };
+  await assert.rejects(resumedTo(failure), { cause: failure });
   assert.equal(await transport.reconnectToStream({ chatId: 'c' }), null);
 });
