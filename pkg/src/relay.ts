@@ -1,4 +1,5 @@
 // `inbrowser/relay`: the relay, on Web-standard requests and responses.
+import { captureContext } from '#platform';
 import type { Answer, EventPull, RelayCore } from '../wasm/relay.js';
 import { relayWasm } from './relay/core.ts';
 import { type RelayOptions, splitOptions } from './relay/options.ts';
@@ -46,12 +47,13 @@ export interface Relay<Context = unknown> {
 
 /** A relay whose jobs outlive their connections. Any `ModelClient` can be one of its providers. */
 export function createRelay<Context = unknown>(options: RelayOptions<Context>): Relay<Context> {
-  const contexts = new WeakMap<Request, Context | undefined>();
-  const { settings, hooks } = splitOptions(options, (request) => contexts.get(request) as Context);
+  const { settings, hooks } = splitOptions(options);
+  // The core's own chores keep the context that it is made in, which must not be the first request's.
+  const outsideRequests = captureContext() ?? ((work) => work());
   let core: RelayCore | undefined;
   const open = async (): Promise<RelayCore> => {
     const wasm = await relayWasm();
-    core ??= new wasm.RelayCore(settings, options.store.open(wasm), hooks);
+    core ??= outsideRequests(() => new wasm.RelayCore(settings, options.store.open(wasm), hooks));
     return core;
   };
   const respond = async (
@@ -59,19 +61,18 @@ export function createRelay<Context = unknown>(options: RelayOptions<Context>): 
     call: StartOptions<Context> | undefined,
     handle: (core: RelayCore) => Promise<Answer>,
   ): Promise<Response> => {
-    contexts.set(request, call?.context);
     const { status, headers, body, finished } = await handle(await open());
     if (finished) call?.waitUntil?.(finished);
     const content = body === null || typeof body === 'string' ? body : toStream(body, request);
     return new Response(content, { status, headers });
   };
   return {
-    fetch: (request, call) => respond(request, call, (core) => core.fetch(request)),
-    handleStart: (request, call) => respond(request, call, (core) => core.start(request)),
+    fetch: (request, call) => respond(request, call, (core) => core.fetch(request, call?.context)),
+    handleStart: (request, call) => respond(request, call, (core) => core.start(request, call?.context)),
     handleStream: (request, { jobId = '', from, ...call }) =>
-      respond(request, call, (core) => core.stream(request, String(jobId), from?.toString())),
+      respond(request, call, (core) => core.stream(request, call.context, String(jobId), from?.toString())),
     handleCancel: (request, { jobId = '', ...call }) =>
-      respond(request, call, (core) => core.cancel(request, String(jobId))),
+      respond(request, call, (core) => core.cancel(request, call.context, String(jobId))),
     stop: async () => (await open()).stop(),
   };
 }

@@ -1,9 +1,9 @@
 //! Starting and cancelling: short requests, repeated within a time budget.
 
-use futures::FutureExt;
+use futures::{FutureExt, TryFutureExt};
 use inbrowser_contract::{ErrorCode, Failure, before};
-use inbrowser_js::{get, sleep, to_error, unless_aborted};
-use js_sys::{Date, Math};
+use inbrowser_js::{get, promise, sleep, to_error, unless_aborted};
+use js_sys::{Date, Math, Promise};
 use wasm_bindgen::prelude::*;
 use web_sys::AbortSignal;
 
@@ -17,14 +17,9 @@ const JSON_TYPE: (&str, &str) = ("content-type", "application/json");
 
 /// Posts `body`, and resolves to the job's id. Once a job may exist, `signal` no longer stops it,
 /// so that the caller can still learn which job to cancel.
-#[wasm_bindgen]
-pub async fn start(
-    options: JsValue,
-    body: String,
-    key: JsValue,
-    signal: Option<AbortSignal>,
-) -> Result<String, JsValue> {
-    let started = async {
+#[wasm_bindgen(unchecked_return_type = "Promise<string>")]
+pub fn start(options: JsValue, body: String, key: JsValue, signal: Option<AbortSignal>) -> Promise {
+    let started = async move {
         let options = Options::read(&options)?;
         let key = if key.is_null_or_undefined() { Some(random_key()) } else { key.as_string() };
         let key = key.ok_or_else(|| Failure::bad_request("Set `idempotencyKey` to a string."))?;
@@ -35,19 +30,19 @@ pub async fn start(
             Failure::new(ErrorCode::BadResponse, message)
         })
     };
-    started.await.map_err(|failure| to_error(&failure))
+    promise(started.map_ok_or_else(|failure| Err(to_error(&failure)), |id| Ok(id.into())))
 }
 
 /// Stops a job.
-#[wasm_bindgen]
-pub async fn cancel(options: JsValue, job_id: JsValue) -> Result<(), JsValue> {
-    let cancelled = async {
+#[wasm_bindgen(unchecked_return_type = "Promise<void>")]
+pub fn cancel(options: JsValue, job_id: JsValue) -> Promise {
+    let cancelled = async move {
         let options = Options::read(&options)?;
         let url = &options.cancel_url(&job_id.as_string().unwrap_or_default())?;
         let call = Call { method: "DELETE", url, headers: &[JSON_TYPE], body: None };
         persist(&options, &call, None).await
     };
-    cancelled.await.map(drop).map_err(|failure| to_error(&failure))
+    promise(cancelled.map_ok(|_| JsValue::UNDEFINED).map_err(|failure| to_error(&failure)))
 }
 
 /// Repeats `call` until it gives an answer, whose JSON is returned. `signal` stops it between

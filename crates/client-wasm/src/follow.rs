@@ -6,13 +6,13 @@ use futures::channel::{mpsc, oneshot};
 use futures::{FutureExt, StreamExt, future, stream};
 use inbrowser_contract::{ErrorCode, Failure, TurnEvent, before, holding};
 use inbrowser_js::{
-    EventPull, aborted, check_signal, chunks, describe, sleep, to_error, to_failure, to_js,
+    EventPull, aborted, check_signal, chunks, describe, sleep, spawn, to_error, to_failure, to_js,
 };
 use js_sys::{Function, Math, Promise};
 use serde::Serialize;
 use tsify::Tsify;
 use wasm_bindgen::prelude::*;
-use wasm_bindgen_futures::{JsFuture, spawn_local};
+use wasm_bindgen_futures::JsFuture;
 use web_sys::AbortSignal;
 
 use crate::event::Event;
@@ -48,7 +48,7 @@ pub fn follow(
     let (events, received) = mpsc::unbounded();
     let (attached, freed) = oneshot::channel::<()>();
     let received = received.take_until(aborted(signal.clone()));
-    spawn_local(async move {
+    spawn(async move {
         let detached = future::select(freed, aborted(signal).boxed_local());
         let reading = read_job(&options, job_id, from, &events, &on_over);
         match before(reading, detached).await {

@@ -2,10 +2,10 @@ use futures::FutureExt;
 use futures::stream::{self, Stream};
 use js_sys::Uint8Array;
 use wasm_bindgen::prelude::*;
-use wasm_bindgen_futures::{JsFuture, spawn_local};
+use wasm_bindgen_futures::JsFuture;
 use web_sys::{ReadableStream, ReadableStreamDefaultReader};
 
-use crate::get;
+use crate::{get, spawn};
 
 /// A browser hands over all that it has buffered, and wasm memory never shrinks.
 const MAX_CHUNK_BYTES: u32 = 1 << 20;
@@ -36,6 +36,6 @@ struct Reader(ReadableStreamDefaultReader);
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        spawn_local(JsFuture::from(self.0.cancel()).map(drop));
+        spawn(JsFuture::from(self.0.cancel()).map(drop));
     }
 }

@@ -9,15 +9,17 @@ use futures::stream::{self, LocalBoxStream, Stream, StreamExt};
 use inbrowser_contract::holding;
 use js_sys::{Function, Promise, Reflect, Symbol};
 use wasm_bindgen::prelude::*;
-use wasm_bindgen_futures::{JsFuture, future_to_promise, spawn_local};
+use wasm_bindgen_futures::JsFuture;
 
-use crate::AbortOnDrop;
+use crate::{AbortOnDrop, AsyncContext, spawn};
 
 /// A Rust stream that JavaScript pulls from. `free()` drops the stream and ends pending pulls.
+/// The stream runs in the async context that it was made in, whoever pulls.
 #[wasm_bindgen]
 pub struct EventPull {
     events: Rc<Mutex<LocalBoxStream<'static, JsValue>>>,
     freed: Shared<oneshot::Receiver<()>>,
+    context: AsyncContext,
     _alive: oneshot::Sender<()>,
 }
 
@@ -26,7 +28,7 @@ impl EventPull {
     pub fn new(events: impl Stream<Item = JsValue> + 'static) -> Self {
         let (alive, freed) = oneshot::channel();
         let events = Rc::new(Mutex::new(events.fuse().boxed_local()));
-        Self { events, freed: freed.shared(), _alive: alive }
+        Self { events, freed: freed.shared(), context: AsyncContext::current(), _alive: alive }
     }
 }
 
@@ -54,7 +56,8 @@ impl EventPull {
             }
             Ok(JsValue::UNDEFINED)
         };
-        future_to_promise(future::select(freed, pull.boxed_local()).map(|first| match first {
+        let first = future::select(freed, pull.boxed_local());
+        self.context.clone().promise(first.map(|first| match first {
             future::Either::Left(_) => Ok(JsValue::UNDEFINED),
             future::Either::Right((last, _)) => last,
         }))
@@ -134,7 +137,7 @@ impl Drop for OpenIterator {
     fn drop(&mut self) {
         if let Ok(closing) = call_method(&self.iterator, &"return".into()) {
             // Nobody is left to hear of a failed clean-up, and unhandled it would end Node.
-            spawn_local(JsFuture::from(Promise::resolve(&closing)).map(drop));
+            spawn(JsFuture::from(Promise::resolve(&closing)).map(drop));
         }
     }
 }

@@ -1,9 +1,10 @@
-//! The boundary with JavaScript, shared by the wasm crates: values, errors, abort signals and
-//! async iterators are converted here, once.
+//! The boundary with JavaScript, shared by the wasm crates: values, errors, abort signals,
+//! tasks and async iterators are converted here, once.
 
 mod abort;
 mod body;
 mod iterator;
+mod task;
 mod timer;
 mod turn;
 mod value;
@@ -11,6 +12,7 @@ mod value;
 pub use abort::{AbortOnDrop, aborted, check_signal, unless_aborted};
 pub use body::chunks;
 pub use iterator::{EventPull, iterate, iterate_call};
+pub use task::{AsyncContext, promise, spawn};
 pub use timer::sleep;
 pub use turn::abortable_turn;
 pub use value::{describe, from_js, get, to_error, to_failure, to_js, to_js_as_json};

@@ -4,10 +4,9 @@ use std::pin::pin;
 use futures::channel::{mpsc, oneshot};
 use futures::{Stream, StreamExt, future, stream};
 use inbrowser_contract::{Failure, TurnEvent, holding, one_ending};
-use wasm_bindgen_futures::spawn_local;
 use web_sys::AbortSignal;
 
-use crate::{aborted, check_signal};
+use crate::{aborted, check_signal, spawn};
 
 /// `events` as one turn under `signal`. Nothing runs before the first read. An abort drops
 /// `events` even while nobody reads, and the turn then ends with `aborted`.
@@ -23,7 +22,7 @@ pub fn abortable_turn<E: TurnEvent + 'static>(
         let (sender, received) = mpsc::channel(0);
         let (reading, dropped) = oneshot::channel::<()>();
         let received = received.take_until(aborted(signal.clone()));
-        spawn_local(async {
+        spawn(async {
             let pump = pin!(one_ending(events).map(Ok).forward(sender));
             future::select(future::select(dropped, pin!(aborted(signal))), pump).await;
         });

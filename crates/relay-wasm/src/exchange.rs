@@ -11,7 +11,15 @@ use send_wrapper::SendWrapper;
 use wasm_bindgen::prelude::*;
 use web_sys::Request;
 
-pub fn head(request: &Request) -> Parts {
+/// A request, and the `context` that its server passed with it.
+#[derive(Clone)]
+pub struct Incoming {
+    pub request: Request,
+    pub context: JsValue,
+}
+
+pub fn head(incoming: &Incoming) -> Parts {
+    let request = &incoming.request;
     let (mut head, ()) = http::Request::new(()).into_parts();
     head.method = request.method().parse().unwrap_or_default();
     head.uri = request.url().parse().unwrap_or_default();
@@ -25,16 +33,16 @@ pub fn head(request: &Request) -> Parts {
             let _ = head.headers.try_append(name, value);
         }
     }
-    head.extensions.insert(SendWrapper::new(Clone::clone(request)));
+    head.extensions.insert(SendWrapper::new(incoming.clone()));
     head
 }
 
-/// The `Request` that [`head`] was made from.
-pub fn original(head: &Parts) -> Option<&Request> {
-    head.extensions.get::<SendWrapper<Request>>().map(|request| &**request)
+/// What [`head`] was made from.
+pub fn original(head: &Parts) -> &Incoming {
+    head.extensions.get::<SendWrapper<Incoming>>().expect("every head comes from `head`")
 }
 
-pub fn body(request: &Request) -> impl Stream<Item = Result<Bytes, JsValue>> {
+pub fn body(request: &Request) -> impl Stream<Item = Result<Bytes, JsValue>> + use<> {
     stream::iter(request.body()).flat_map(chunks).map_ok(Bytes::from)
 }
 

@@ -8,15 +8,16 @@ mod options;
 mod provider;
 mod store;
 
-use exchange::{Answer, body, head};
+use exchange::{Answer, Incoming, body, head};
 use futures::FutureExt;
+use http::request::Parts;
 use inbrowser_contract::sse::{Frame, Parser};
-use inbrowser_js::to_error;
+use inbrowser_js::{promise, to_error};
 use inbrowser_relay::{Body, Id, Relay};
+use js_sys::Promise;
 use options::Hooks;
 use store::StoreCore;
 use wasm_bindgen::prelude::*;
-use wasm_bindgen_futures::future_to_promise;
 use web_sys::Request;
 
 /// A running relay.
@@ -33,36 +34,60 @@ impl RelayCore {
     }
 
     /// Answers by the request's method and path.
-    pub async fn fetch(&self, request: Request) -> Answer {
-        self.answer(self.0.handle(&head(&request), body(&request)).await)
+    #[wasm_bindgen(unchecked_return_type = "Promise<Answer>")]
+    pub fn fetch(&self, request: Request, context: JsValue) -> Promise {
+        let body = body(&request);
+        self.answer(request, context, async move |relay, head| relay.handle(head, body).await)
     }
 
     /// Starts a job.
-    pub async fn start(&self, request: Request) -> Answer {
-        self.answer(self.0.start(&head(&request), body(&request)).await)
+    #[wasm_bindgen(unchecked_return_type = "Promise<Answer>")]
+    pub fn start(&self, request: Request, context: JsValue) -> Promise {
+        let body = body(&request);
+        self.answer(request, context, async move |relay, head| relay.start(head, body).await)
     }
 
     /// Streams a job.
-    pub async fn stream(&self, request: Request, id: String, from: Option<String>) -> Answer {
-        self.answer(self.0.stream(&head(&request), &id, from.as_deref()).await)
+    #[wasm_bindgen(unchecked_return_type = "Promise<Answer>")]
+    pub fn stream(
+        &self,
+        request: Request,
+        context: JsValue,
+        id: String,
+        from: Option<String>,
+    ) -> Promise {
+        self.answer(request, context, async move |relay, head| {
+            relay.stream(head, &id, from.as_deref()).await
+        })
     }
 
     /// Cancels a job.
-    pub async fn cancel(&self, request: Request, id: String) -> Answer {
-        self.answer(self.0.cancel(&head(&request), &id).await)
+    #[wasm_bindgen(unchecked_return_type = "Promise<Answer>")]
+    pub fn cancel(&self, request: Request, context: JsValue, id: String) -> Promise {
+        self.answer(request, context, async move |relay, head| relay.cancel(head, &id).await)
     }
 
     /// Stops gracefully.
-    pub async fn stop(&self) {
-        self.0.stop().await;
+    #[wasm_bindgen(unchecked_return_type = "Promise<void>")]
+    pub fn stop(&self) -> Promise {
+        let relay = self.0.clone();
+        promise(async move { relay.stop().map(|()| Ok(JsValue::UNDEFINED)).await })
     }
 
-    fn answer(&self, response: http::Response<Body>) -> Answer {
-        let finished = response.extensions().get().map(|&id: &Id| {
-            let relay = self.0.clone();
-            future_to_promise(async move { relay.finished(id).map(|()| Ok(JsValue::NULL)).await })
-        });
-        Answer::new(response, finished)
+    fn answer(
+        &self,
+        request: Request,
+        context: JsValue,
+        route: impl AsyncFnOnce(&Relay, &Parts) -> http::Response<Body> + 'static,
+    ) -> Promise {
+        let relay = self.0.clone();
+        promise(async move {
+            let response = route(&relay, &head(&Incoming { request, context })).await;
+            let finished = response.extensions().get().map(|&id: &Id| {
+                promise(async move { relay.finished(id).map(|()| Ok(JsValue::NULL)).await })
+            });
+            Ok(Answer::new(response, finished).into())
+        })
     }
 }
 

@@ -18,7 +18,7 @@ use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::Request;
 
-use crate::exchange::original;
+use crate::exchange::{Incoming, original};
 use crate::provider;
 
 #[wasm_bindgen(typescript_custom_section)]
@@ -26,8 +26,8 @@ const HOOKS: &str = "
 /** The app's functions. `body` is the JSON of a `NormalizedRequest`. */
 export interface Hooks {
   chat(body: string, signal: AbortSignal): AsyncIterable<ModelEvent>;
-  apiKey(body: string, request: Request): Promise<unknown>;
-  authorize(request: Request): Promise<unknown>;
+  apiKey(body: string, request: Request, context: unknown): Promise<unknown>;
+  authorize(request: Request, context: unknown): Promise<unknown>;
   log(level: 'info' | 'warn' | 'error', message: string, jobId: string | undefined, detail: string): void;
 }";
 
@@ -39,9 +39,9 @@ extern "C" {
     #[wasm_bindgen(method, catch)]
     pub fn chat(this: &Hooks, body: &str, signal: &JsValue) -> Result<JsValue, JsValue>;
     #[wasm_bindgen(method, js_name = apiKey)]
-    fn api_key(this: &Hooks, body: &str, request: Option<&Request>) -> Promise;
+    fn api_key(this: &Hooks, body: &str, request: &Request, context: &JsValue) -> Promise;
     #[wasm_bindgen(method)]
-    fn authorize(this: &Hooks, request: Option<&Request>) -> Promise;
+    fn authorize(this: &Hooks, request: &Request, context: &JsValue) -> Promise;
     #[wasm_bindgen(method, catch)]
     fn log(
         this: &Hooks,
@@ -112,15 +112,17 @@ pub fn read(json: &str, store: Arc<dyn Store>, hooks: Hooks) -> Result<Options, 
 }
 
 fn key_source(hooks: SendWrapper<Hooks>) -> KeySource {
-    Box::new(move |request, head| {
-        let key = JsFuture::from(hooks.api_key(&request.to_json(), original(head)));
+    Box::new(move |body, head| {
+        let Incoming { request, context } = original(head);
+        let key = JsFuture::from(hooks.api_key(&body.to_json(), request, context));
         SendWrapper::new(key.map(|key| key.ok()?.as_string())).boxed()
     })
 }
 
 fn authorize(hooks: SendWrapper<Hooks>) -> Authorize {
     Box::new(move |head| {
-        let caller = JsFuture::from(hooks.authorize(original(head))).map(|caller| match caller {
+        let Incoming { request, context } = original(head);
+        let caller = JsFuture::from(hooks.authorize(request, context)).map(|caller| match caller {
             Ok(caller) if caller.is_string() || caller.is_falsy() => Ok(caller.as_string()),
             Ok(_) => Err("It must return the caller's id as a string, or null.".into()),
             Err(thrown) => Err(describe(&thrown)),

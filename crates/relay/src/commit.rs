@@ -37,7 +37,7 @@ impl Commits {
 
 /// Queues a job whose outbox has just stopped being empty.
 pub fn schedule(relay: &Arc<Shared>, job: Arc<Job>) {
-    relay.commits.due.push(job, || spawn(run(Arc::clone(relay))));
+    relay.commits.due.push(job, || relay.context.run(|| spawn(run(Arc::clone(relay)))));
 }
 
 async fn run(relay: Arc<Shared>) {
@@ -81,7 +81,7 @@ fn publish(relay: &Shared, job: &Job, append: &Append) {
     // The slot is free before anyone sees the end, so their next job is admitted.
     if let Some(state) = append.end {
         job.retire(relay);
-        relay.record_end(append.job, state);
+        job.context.run(|| relay.record_end(append.job, state));
     }
     if let Some(at) = append.at {
         job.feed.publish(at, &append.lines, append.end.is_some());

@@ -25,7 +25,7 @@ pub struct Follower {
 pub fn start(relay: &Arc<Shared>, feed: &Arc<Feed>) {
     let now = Instant::now();
     let follower = Follower { feed: Arc::downgrade(feed), heard: now, due: now };
-    relay.followers.push(follower, || spawn(run(Arc::clone(relay))));
+    relay.followers.push(follower, || relay.context.run(|| spawn(run(Arc::clone(relay)))));
 }
 
 async fn run(relay: Arc<Shared>) {

@@ -12,7 +12,7 @@ use tokio::sync::{Notify, SetOnce};
 
 use crate::feed::Feed;
 use crate::relay::Shared;
-use crate::runtime::{sleep, spawn};
+use crate::runtime::{AsyncContext, sleep, spawn};
 use crate::silence::Silence;
 use crate::slots::Slot;
 use crate::store::{Append, FinalState, PAGE_BYTES};
@@ -20,6 +20,8 @@ use crate::{Level, Lines, NormalizedRequest, commit};
 
 pub struct Job {
     pub feed: Arc<Feed>,
+    /// That of the request that started it.
+    pub context: AsyncContext,
     outbox: Mutex<Outbox>,
     /// Tells a producer that waits for the store to look again.
     pub room: Notify,
@@ -42,7 +44,8 @@ impl Job {
         relay.metrics.started.add(1);
         let (producer, registration) = AbortHandle::new_pair();
         let (outbox, room, retired) = Default::default();
-        let job = Arc::new(Self { feed, outbox, room, producer, retired });
+        let context = AsyncContext::current();
+        let job = Arc::new(Self { feed, context, outbox, room, producer, retired });
         relay.jobs.lock().insert(job.feed.id, (Arc::clone(&job), slot));
         spawn(Abortable::new(job.produce(Arc::clone(relay), request), registration).map(drop));
     }

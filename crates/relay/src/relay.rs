@@ -13,7 +13,7 @@ use crate::feed::Feeds;
 use crate::follow::Followers;
 use crate::job::Job;
 use crate::metrics::Metrics;
-use crate::runtime::{Instant, sleep};
+use crate::runtime::{AsyncContext, Instant, sleep};
 use crate::slots::{Slot, Slots};
 use crate::store::{self, Append, Appended, FinalState};
 use crate::{Id, Level, Options, Record, lease};
@@ -37,6 +37,8 @@ pub struct Shared {
     pub commits: Commits,
     pub followers: Followers,
     pub metrics: Metrics,
+    /// Work that serves all jobs runs in this context, and so in that of no request.
+    pub context: AsyncContext,
     store_failed_at: Mutex<Option<Instant>>,
     draining: AtomicBool,
     stopped: AtomicBool,
@@ -54,6 +56,7 @@ impl Relay {
             commits: Commits::default(),
             followers: Followers::default(),
             metrics: Metrics::default(),
+            context: AsyncContext::current(),
             store_failed_at: Mutex::default(),
             draining: AtomicBool::default(),
             stopped: AtomicBool::default(),

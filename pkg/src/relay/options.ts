@@ -63,21 +63,18 @@ function refuseUnknown(rest: object, prefix = ''): void {
 }
 
 /** Throws now for what must stop a server from starting. The core checks the rest when it loads. */
-export function splitOptions<Context>(
-  {
-    store,
-    providers,
-    apiKeys: keys,
-    authorize,
-    allowAnonymous: anonymous,
-    allowedHosts,
-    basePath,
-    limits,
-    logger: given,
-    ...rest
-  }: RelayOptions<Context>,
-  contextOf: (request: Request) => Context,
-): { settings: string; hooks: Hooks } {
+export function splitOptions<Context>({
+  store,
+  providers,
+  apiKeys: keys,
+  authorize,
+  allowAnonymous: anonymous,
+  allowedHosts,
+  basePath,
+  limits,
+  logger: given,
+  ...rest
+}: RelayOptions<Context>): { settings: string; hooks: Hooks } {
   refuseUnknown(rest);
   const logger: RelayLogger = given ?? { warn: console.warn, error: console.error };
   const allowAnonymous = anonymous === true;
@@ -129,12 +126,12 @@ export function splitOptions<Context>(
       if (client.subscription) requireGuard(provider);
       return client.chat(request, signal);
     },
-    async apiKey(body, request) {
+    async apiKey(body, request, context: Context) {
       const req: NormalizedRequest = JSON.parse(body);
       const source = apiKeys.get(req.provider);
-      return typeof source === 'function' ? source({ req, request, context: contextOf(request) }) : source;
+      return typeof source === 'function' ? source({ req, request, context }) : source;
     },
-    authorize: async (request) => authorize?.(request, contextOf(request)),
+    authorize: async (request, context: Context) => authorize?.(request, context),
     log: (level, message, jobId, detail) => logger[level]?.(message, jobId ? { jobId, detail } : { detail }),
   };
   return { settings: JSON.stringify(settings), hooks };

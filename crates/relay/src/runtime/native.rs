@@ -5,6 +5,19 @@ pub use tokio::time::{Instant, sleep, sleep as sleep_in_background};
 
 use crate::{Level, Record};
 
+/// Only JavaScript passes a request's state along unseen.
+pub struct AsyncContext;
+
+impl AsyncContext {
+    pub fn current() -> Self {
+        Self
+    }
+
+    pub fn run(&self, mut work: impl FnMut()) {
+        work();
+    }
+}
+
 pub fn spawn(task: impl Future<Output = ()> + Send + 'static) {
     tokio::spawn(task);
 }

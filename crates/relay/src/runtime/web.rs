@@ -3,12 +3,25 @@
 use std::time::Duration;
 
 use futures::channel::oneshot;
+pub use inbrowser_js::spawn;
 use send_wrapper::SendWrapper;
 use wasm_bindgen::prelude::*;
-pub use wasm_bindgen_futures::spawn_local as spawn;
 pub use web_time::Instant;
 
 use crate::Record;
+
+/// The async context of the code that made it, in which the app's callbacks find its request.
+pub struct AsyncContext(SendWrapper<inbrowser_js::AsyncContext>);
+
+impl AsyncContext {
+    pub fn current() -> Self {
+        Self(SendWrapper::new(inbrowser_js::AsyncContext::current()))
+    }
+
+    pub fn run(&self, mut work: impl FnMut()) {
+        self.0.run(&mut work);
+    }
+}
 
 #[wasm_bindgen]
 extern "C" {

@@ -9,10 +9,9 @@ use futures::stream::LocalBoxStream;
 use inbrowser_contract::ModelEvent;
 
 pub use http::{Response, post};
-pub use inbrowser_js::sleep;
+pub use inbrowser_js::{sleep, spawn};
 pub use js_sys::Math::random;
 pub use process::run;
-pub use wasm_bindgen_futures::spawn_local as spawn;
 
 pub type Boxed<T> = LocalBoxStream<'static, T>;
 
