@@ -45,6 +45,12 @@ export interface ResumableClient {
   cancel(jobId: string): Promise<void>;
 }
 
+/** A new, unguessable `idempotencyKey`. Unlike `crypto.randomUUID`, it works on a plain-http page too. */
+export function createIdempotencyKey(): string {
+  const bytes = crypto.getRandomValues(new Uint8Array(16));
+  return Array.from(bytes, (byte) => byte.toString(16).padStart(2, '0')).join('');
+}
+
 /** A client for the relay at `startUrl`. It works in pages, workers and Node. */
 export function createResumableClient(given: ResumableClientOptions): ResumableClient {
   const options = { ...given, installLifecycle: given?.installLifecycle ?? installBrowserLifecycle() };
