@@ -44,11 +44,13 @@ pub struct ModelRequest {
 impl ModelRequest {
     /// Refuses a request that no model can answer, and names the field.
     pub fn validate(&self) -> Result<(), Failure> {
-        let textless = self.messages.iter().position(ModelMessage::has_misnamed_text);
-        let text = format!("messages[{}].text", textless.unwrap_or_default());
+        for (at, message) in self.messages.iter().enumerate() {
+            if let Some((field, rule)) = message.unread_content() {
+                require(&[(false, &format!("messages[{at}].{field}"), rule)])?;
+            }
+        }
         require(&[
             (!self.messages.is_empty(), "messages", "hold at least one message"),
-            (textless.is_none(), &text, "hold the message, where other APIs have `content`"),
             (self.max_output_tokens != Some(0), "maxOutputTokens", "be 1 or more"),
         ])?;
         check_schemas(self.response_format.as_ref(), &self.tools)?;
@@ -111,6 +113,18 @@ pub struct ModelMessage {
     #[doc(hidden)]
     #[serde(default, skip_serializing, rename = "content")]
     pub foreign_text: Option<IgnoredAny>,
+    /// Where other APIs put pictures and files. No model gets them yet, so they are refused.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing)]
+    pub parts: Option<Vec<IgnoredAny>>,
+    /// As `parts`.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing)]
+    pub images: Option<Vec<IgnoredAny>>,
+    /// As `parts`.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing, alias = "experimental_attachments")]
+    pub attachments: Option<Vec<IgnoredAny>>,
 }
 
 impl ModelMessage {
@@ -119,8 +133,20 @@ impl ModelMessage {
         self.result_json.as_deref().or(self.text.as_deref()).unwrap_or_default()
     }
 
-    fn has_misnamed_text(&self) -> bool {
-        self.foreign_text.is_some() && self.text.is_none() && self.result_json.is_none()
+    /// The field whose content would never reach the model, and what it must do instead.
+    fn unread_content(&self) -> Option<(&'static str, &'static str)> {
+        let lists =
+            [("parts", &self.parts), ("images", &self.images), ("attachments", &self.attachments)];
+        if let Some((field, _)) =
+            lists.iter().find(|(_, list)| list.iter().flatten().next().is_some())
+        {
+            return Some((field, "be left out, since models here take only `text`"));
+        }
+        // Only the model may have said nothing. Anyone else's words are under a name that we lack.
+        let speaks = self.role != Role::Assistant || self.foreign_text.is_some();
+        let silent = self.text.is_none() && self.result_json.is_none();
+        let field = if self.role == Role::Tool { "resultJson" } else { "text" };
+        (speaks && silent).then_some((field, "hold the message, where other APIs have `content`"))
     }
 }
 
