@@ -8,11 +8,13 @@ export interface EventPull {
 
 /**
  * An async iterator over a stream that is still being opened. If opening fails, `toEvent` makes the
- * only event. Unlike a generator's, its `return` takes effect while a `next` is pending.
+ * only event. Unlike a generator's, its `return` takes effect while a `next` is pending. It then waits
+ * for `onLeave`.
  */
 export function iterateEvents<Event>(
   opening: Promise<EventPull>,
   toEvent: (error: CodedError) => Event,
+  onLeave?: () => Promise<unknown>,
 ): AsyncIterableIterator<Event> {
   const opened = opening.catch((error: CodedError): EventPull => {
     const events = [toEvent(error)];
@@ -31,7 +33,7 @@ export function iterateEvents<Event>(
       const value = freed ? undefined : ((await pull.next()) as Event | undefined);
       return value === undefined ? finish() : { done: false, value };
     },
-    return: finish,
+    return: () => finish().finally(onLeave),
     [Symbol.asyncIterator]() {
       return this;
     },

@@ -1,6 +1,7 @@
 // `inbrowser/relay`: the relay, on Web-standard requests and responses.
 import { captureContext } from '#platform';
-import type { Answer, EventPull, RelayCore } from '../wasm/relay.js';
+import type { Answer, RelayCore } from '../wasm/relay.js';
+import { toStream } from './relay/body.ts';
 import { relayWasm } from './relay/core.ts';
 import { type RelayOptions, splitOptions } from './relay/options.ts';
 
@@ -41,7 +42,10 @@ export interface Relay<Context = unknown> {
   ): Promise<Response>;
   /** Cancels a job, whichever relay on the store runs it. */
   handleCancel(request: Request, options: JobOptions<Context>): Promise<Response>;
-  /** Refuses new jobs, lets running ones go on for `limits.shutdownGraceMs`, then ends them. */
+  /**
+   * Refuses new jobs, lets running ones go on for `limits.shutdownGraceMs`, then ends them. It also
+   * waits for their providers' `finally`.
+   */
   stop(): Promise<void>;
 }
 
@@ -61,9 +65,11 @@ export function createRelay<Context = unknown>(options: RelayOptions<Context>): 
     call: StartOptions<Context> | undefined,
     handle: (core: RelayCore) => Promise<Answer>,
   ): Promise<Response> => {
-    const { status, headers, body, finished } = await handle(await open());
+    const core = await open();
+    const { status, headers, body, finished } = await handle(core);
     if (finished) call?.waitUntil?.(finished);
-    const content = body === null || typeof body === 'string' ? body : toStream(body, request);
+    const content =
+      body === null || typeof body === 'string' ? body : toStream(body, request, core.stallTimeoutMs);
     return new Response(content, { status, headers });
   };
   return {
@@ -75,29 +81,4 @@ export function createRelay<Context = unknown>(options: RelayOptions<Context>): 
       respond(request, call, (core) => core.cancel(request, call.context, String(jobId))),
     stop: async () => (await open()).stop(),
   };
-}
-
-/** Hosts report a disconnect by cancelling the body or by aborting the request. Either frees the reader. */
-function toStream(frames: EventPull, request: Request): ReadableStream<Uint8Array> {
-  let open = true;
-  const free = (): void => {
-    if (open) frames.free();
-    open = false;
-    request.signal.removeEventListener('abort', free);
-  };
-  request.signal.addEventListener('abort', free);
-  if (request.signal.aborted) free();
-  return new ReadableStream({
-    // One pull lasts for as long as the consumer keeps up.
-    async pull(controller) {
-      const write = (bytes: Uint8Array): boolean => {
-        controller.enqueue(bytes);
-        return Boolean(controller.desiredSize);
-      };
-      if (open && (await frames.pipe(write))) return;
-      free();
-      controller.close();
-    },
-    cancel: free,
-  });
 }

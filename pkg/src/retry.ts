@@ -1,5 +1,5 @@
 import { clientWasm } from './client-wasm.ts';
-import type { ModelClient } from './contract.ts';
+import type { ModelClient, ModelEvent } from './contract.ts';
 import { modelEvents } from './turn.ts';
 
 /**
@@ -14,8 +14,17 @@ export function withRetry(client: ModelClient, { maxAttempts }: { maxAttempts?: 
       return client.supportsTools;
     },
     chat(request, signal) {
-      const chat = (attempt: AbortSignal) => client.chat(request, attempt);
-      return modelEvents(clientWasm().then((wasm) => wasm.retryChat(chat, maxAttempts, signal)));
+      const attempts: AsyncIterator<ModelEvent>[] = [];
+      const chat = (attempt: AbortSignal): AsyncIterable<ModelEvent> => {
+        const events = client.chat(request, attempt)[Symbol.asyncIterator]();
+        attempts.push(events);
+        return { [Symbol.asyncIterator]: () => events };
+      };
+      const opening = clientWasm().then((wasm) => wasm.retryChat(chat, maxAttempts, signal));
+      // Leaving the loop waits for each attempt's `finally`, as it would without this wrapper.
+      return modelEvents(opening, () =>
+        Promise.allSettled(attempts.map(async (events) => events.return?.())),
+      );
     },
   };
 }

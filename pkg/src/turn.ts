@@ -4,12 +4,15 @@ import { codedError } from './error.ts';
 import { type EventPull, iterateEvents } from './events.ts';
 
 /** The events of a stream that is still being opened. If opening fails, that is the only event. */
-export function modelEvents(opening: Promise<EventPull>): AsyncIterableIterator<ModelEvent> {
-  return iterateEvents<ModelEvent>(opening, ({ message, code = 'bad_request' }) => ({
-    kind: 'error',
-    message,
-    code,
-  }));
+export function modelEvents(
+  opening: Promise<EventPull>,
+  onLeave?: () => Promise<unknown>,
+): AsyncIterableIterator<ModelEvent> {
+  return iterateEvents<ModelEvent>(
+    opening,
+    ({ message, code = 'bad_request' }) => ({ kind: 'error', message, code }),
+    onLeave,
+  );
 }
 
 /**

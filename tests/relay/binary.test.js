@@ -1,7 +1,9 @@
 // What only the binary has: its command line, its config file, JWTs and the operator's routes.
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import { existsSync, writeFileSync } from 'node:fs';
+import { request } from 'node:http';
 import { join } from 'node:path';
 import { after, test } from 'node:test';
 import { startProcess, tempFolder } from '../../scripts/processes.ts';
@@ -58,7 +60,7 @@ test('a mistake in the config file is named with its line', () => {
     ['store = "postgres://me:hunter2@db"', /line 1: expected "sqlite:FILE"/],
     ['cors_origins = ["*"]', /line 1: expected an origin/],
     ['[limits]\nping_ms = 0', /line 2: expected a time/],
-    ['[providers.mine]\nkind = "gpt"', /line 2: unknown variant `gpt`.*`openai-compat`/],
+    ['[providers.mine]\nkind = "gpt"', /line 2: expected one of .*`openai-compat`/],
     [`${provider}base_url = "localhost:1"`, /line 3: expected a URL/],
     [`${provider}api_key_env = "UNSET_KEY"`, /line 3: the environment variable UNSET_KEY is not set/],
     [`${provider}api_key_env = "sk-hunter2"`, /line 3: expected the name of an environment variable/],
@@ -73,6 +75,59 @@ test('a mistake in the config file is named with its line', () => {
     assert.doesNotMatch(complaint(config), /hunter2/);
   }
   assert.match(complaint('', 'missing.toml'), /Cannot read missing.toml/);
+});
+
+test('a key that is typed in the wrong place is never printed', () => {
+  const top = [
+    'listen',
+    'store',
+    'store_env',
+    'memory_store_bytes',
+    'cors_origins',
+    'allowed_hosts',
+    'allow_anonymous',
+    'log_level',
+    'providers',
+    'auth',
+    'limits',
+  ];
+  const provider = [
+    'base_url',
+    'api_key_env',
+    'keyless',
+    'models',
+    'allowed_urls',
+    'max_attempts',
+    'timeout_ms',
+  ];
+  for (const key of ['sk-ant-hunter2, expected x', 'AKIAHUNTER2X9', 'gsk_hunter2']) {
+    const configs = [
+      ...[...top, 'providers.mine', 'providers.mine.kind', 'limits.lease_ms', 'auth.jwt_secret_env'].map(
+        (name) => `${name} = "${key}"`,
+      ),
+      ...provider.map((name) => `[providers.mine]\nkind = "ollama"\n${name} = "${key}"`),
+      ...['', '[limits]\n'].map((table) => `${table}"${key}" = true`),
+      `store = ${key}`,
+    ];
+    for (const config of configs) assert.doesNotMatch(complaint(config), /hunter2/i, config);
+  }
+});
+
+test("on any address, a provider that needs no caller's key is served only to the allowed hosts", async (t) => {
+  const providers = `providers.mock = { kind = "openai-compat", base_url = "${upstream.origin}", keyless = true }`;
+  // This is loopback in a form that the relay takes for a public address.
+  const { url } = await launch(t, `listen = "[::ffff:127.0.0.1]:0"\n${providers}`);
+  const statusAt = async (host) => {
+    const headers = { host, 'content-type': 'application/json' };
+    const sent = request(url.replace('[::ffff:127.0.0.1]', '127.0.0.1'), {
+      method: 'POST',
+      headers,
+      agent: false,
+    });
+    return (await once(sent.end(JSON.stringify(scripted({ count: 0 }))), 'response'))[0].resume().statusCode;
+  };
+  assert.deepEqual([await statusAt('rebound.example'), await statusAt('localhost')], [403, 201]);
+  assert.match(complaint('allowed_hosts = ["https://app.example"]'), /allowed host must be a name/);
 });
 
 test("it refuses to spend the operator's money on strangers, and names both fixes", () => {

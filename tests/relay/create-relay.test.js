@@ -2,6 +2,9 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Redis } from '@upstash/redis';
+import { withFallback, withRetry } from 'inbrowser';
 import { claudeCliModelClient } from 'inbrowser/providers/claude-cli';
 import { ollamaModelClient } from 'inbrowser/providers/ollama';
 import * as library from 'inbrowser/relay';
@@ -10,9 +13,9 @@ import { assertRefused, gist, parse, text, USAGE } from './wire.js';
 
 const { createMemoryJobStore, createRedisJobStore, createRelay } = library;
 const BODY = { provider: 'mine', model: 'small', messages: [{ role: 'user', text: 'hi' }] };
-const anyRequest = (init) => new Request('http://app.example/', init);
+const anyRequest = (init) => new Request('http://localhost/', init);
 
-const posting = (body = BODY, url = 'http://app.example/') =>
+const posting = (body = BODY, url = 'http://localhost/') =>
   new Request(url, {
     method: 'POST',
     headers: { 'content-type': 'application/json' },
@@ -21,7 +24,7 @@ const posting = (body = BODY, url = 'http://app.example/') =>
 
 function relayOf(chat, options) {
   const providers = { mine: { factory: (given) => ({ chat: chat.bind(given) }), keyless: true } };
-  return createRelay({ store: createMemoryJobStore(), providers, ...options });
+  return createRelay({ store: createMemoryJobStore(), providers, logger: {}, ...options });
 }
 
 const start = async (relay, body, context) => (await relay.handleStart(posting(body), context)).json();
@@ -98,7 +101,8 @@ test('a key in what a resolver or a provider throws goes no further', async () =
   const record = (...line) => lines.push(JSON.stringify(line));
   const options = { allowAnonymous: true, logger: { info: record, warn: record, error: record } };
   const thrower = relayOf(yielding(new Error(`Bad ${key}`)), { ...options, apiKeys: { mine: key } });
-  assert.equal((await eventsOf(thrower))[0].message, 'Bad [redacted]');
+  assert.doesNotMatch((await eventsOf(thrower))[0].message, /Bad/);
+  assert.match(lines.join(), /Bad \[redacted\]/);
 
   for (const mine of [() => assert.fail(`Expired: ${key}`), () => undefined]) {
     const relay = relayOf(() => assert.fail('called'), { ...options, apiKeys: { mine } });
@@ -121,7 +125,7 @@ test("the server's context reaches authorize and the key resolver, on every rout
   const { jobId } = await start(relay, BODY, { context: ada });
   assert.deepEqual(gist(await eventsOf(relay, { jobId, context: ada })), ['key of ada', 'usage']);
   await assertRefused(relay.handleCancel(anyRequest(), { jobId, context: bob }), 404, 'not_found');
-  const stream = new Request(`http://app.example/api/inference/job/${jobId}/stream`);
+  const stream = new Request(`http://localhost/api/inference/job/${jobId}/stream`);
   await assertRefused(relay.fetch(stream, { context: bob }), 404, 'not_found');
 });
 
@@ -151,7 +155,7 @@ test("it refuses to spend the operator's money on strangers, and names both fixe
   }
 });
 
-test('wrong options are named', async () => {
+test('wrong options are named at once, and their values are not repeated', () => {
   const make = (options) => relayOf(yielding(), { allowAnonymous: true, ...options });
   assert.throws(() => make({ store: undefined }), /`store`/);
   assert.throws(() => make({ providers: {} }), /`providers`/);
@@ -163,8 +167,149 @@ test('wrong options are named', async () => {
   assert.throws(() => make({ apiKeys: { typo: 'k' } }), /`apiKeys.typo`/);
   assert.throws(() => createRedisJobStore('redis://localhost'), /node-redis or ioredis/);
   assert.throws(() => createMemoryJobStore({ maxBytes: -1 }), /`maxBytes`/);
-  for (const limits of [{ pingMs: 0 }, { maxLogBytes: -1 }, { maxJobs: 1 }]) {
-    await assert.rejects(make({ limits }).fetch(anyRequest()), new RegExp(`limits.${Object.keys(limits)}`));
+  const named =
+    (name) =>
+    ({ message }) =>
+      message.includes(`\`${name}\``) && !message.includes('hunter2');
+  const wrong = { pingMs: 0, maxLogBytes: -1, maxJobs: 1, leaseMs: 'hunter2', maxOutputTokens: Number.NaN };
+  for (const [name, value] of Object.entries(wrong))
+    assert.throws(() => make({ limits: { [name]: value } }), named(`limits.${name}`));
+  for (const name of ['basePath', 'allowedHosts', 'authorize', 'limits', 'logger'])
+    assert.throws(() => make({ [name]: 'hunter2' }), named(name));
+  assert.throws(() => make({ allowedHosts: ['https://hunter2.example'] }), named('allowedHosts'));
+  assert.throws(
+    () => make({ providers: { mine: { factory() {}, models: 'hunter2' } } }),
+    named('providers.mine.models'),
+  );
+});
+
+test('every option that passes at the start also passes in the core', async () => {
+  const counts = ['maxBodyBytes', 'maxBodyValues', 'bodyMemoryBytes', 'maxRunningJobs', 'maxOutputTokens'];
+  const times = ['maxJobMs', 'upstreamSilenceMs', 'retentionMs', 'leaseMs', 'pingMs', 'stallTimeoutMs'];
+  const limits = Object.fromEntries([
+    ...counts.map((name) => [name, 2 ** 32 - 1]),
+    ...times.map((name) => [name, 100 * 365 * 86_400_000]),
+  ]);
+  for (const options of [
+    { limits, basePath: '', allowedHosts: ['*.example.com', '[::1]:80'] },
+    { limits: { pingMs: null, leaseMs: undefined }, allowedHosts: null },
+  ])
+    assert.deepEqual(await eventsOf(relayOf(yielding(USAGE), options)), [USAGE]);
+});
+
+test("Upstash's HTTP client is refused by name", () => {
+  const client = new Redis({ url: 'https://127.0.0.1:1', token: 'none' });
+  assert.throws(() => createRedisJobStore(client), /@upstash\/redis.*rediss:/);
+});
+
+test('what a provider throws goes to the log, less keys, and an error event to the reader', async () => {
+  const secret = () => new Error('postgres://app:secret@db, sk-mine-0123 and sk-other-0123');
+  const written = { kind: 'error', code: 'refused', message: 'Not today.', retryable: false };
+  const [thrower, absent] = [
+    { chat: yielding(secret()) },
+    { chat: yielding({ ...written, code: 'not_ready' }) },
+  ];
+  const factories = [
+    () => assert.fail(secret()),
+    () => ({ chat: () => assert.fail(secret()) }),
+    () => ({ chat: yielding(text('a'), secret()) }),
+    () => ({ chat: yielding({ kind: secret().message }) }),
+    () => withRetry(thrower),
+    () => withFallback(absent, thrower),
+    () => withRetry(withFallback(absent, withRetry(thrower))),
+  ];
+  const serve = (mine, logged) =>
+    createRelay({
+      store: createMemoryJobStore(),
+      providers: { mine, other: mine },
+      apiKeys: { mine: () => 'sk-mine-0123', other: 'sk-other-0123' },
+      allowAnonymous: true,
+      logger: { error: (_, fields) => logged.push(fields) },
+    });
+  for (const factory of factories) {
+    const logged = [];
+    const relay = serve(factory, logged);
+    const { jobId } = await start(relay);
+    const { message } = (await eventsOf(relay, { jobId })).at(-1);
+    assert.equal(message, "The provider failed. The relay's log has the cause.", String(factory));
+    assert.deepEqual(
+      logged.map((fields) => fields.jobId),
+      [jobId],
+    );
+    assert.match(logged[0].detail, /postgres:\/\/app:secret@db, \[redacted\] and \[redacted\]/);
+  }
+  for (const wrap of [(client) => client, withRetry])
+    assert.deepEqual(await eventsOf(serve(() => wrap({ chat: yielding(written) }))), [written]);
+});
+
+test("with no authorize, only loopback and the allowed hosts get a provider that needs no caller's key", async () => {
+  const factory = () => ({ chat: yielding(USAGE) });
+  const providers = {
+    paid: factory,
+    free: { factory, keyless: true },
+    byUrl: { factory, allowedUrls: ['http://127.0.0.1:1'] },
+    byok: factory,
+    wrapped: () => ({ ...factory(), subscription: true }),
+  };
+  const keys = { byUrl: 'http://127.0.0.1:1', byok: 'own', wrapped: 'any' };
+  const serve = (options) =>
+    createRelay({
+      store: createMemoryJobStore(),
+      providers,
+      apiKeys: { paid: 'k' },
+      allowAnonymous: true,
+      ...options,
+    });
+  const ask = (relay, provider, host) =>
+    relay.handleStart(posting({ ...BODY, provider, apiKey: keys[provider] }, `http://${host}/`));
+
+  const [open, listing] = [serve(), serve({ allowedHosts: ['app.example', '*.preview.example'] })];
+  for (const provider of ['paid', 'free', 'byUrl']) {
+    for (const relay of [open, listing]) {
+      for (const host of ['rebound.example', 'localhost.rebound.example', 'notpreview.example'])
+        await assertRefused(ask(relay, provider, host), 403, 'forbidden', /`allowedHosts`/);
+      for (const host of ['localhost:3000', '127.0.0.1', '[::1]:80'])
+        assert.equal((await ask(relay, provider, host)).status, 201);
+    }
+    for (const host of ['app.example:8443', 'a.preview.example'])
+      assert.equal((await ask(listing, provider, host)).status, 201);
+    assert.equal((await ask(serve({ authorize: () => 'ada' }), provider, 'any.example')).status, 201);
+  }
+  assert.equal((await ask(open, 'byok', 'any.example')).status, 201);
+  const [refusal] = await eventsOf(open, await (await ask(open, 'wrapped', 'rebound.example')).json());
+  assert.match(refusal.message, /`allowedHosts`/);
+});
+
+test("stop and waitUntil wait for a provider's finally, however its job ends", async () => {
+  const endings = {
+    async finishes() {},
+    cancelled: (relay, target) => relay.handleCancel(anyRequest(), target),
+    async shutDown() {},
+  };
+  for (const wrap of [(client) => client, withRetry, (client) => withFallback(withRetry(client), client)]) {
+    for (const [ending, end] of Object.entries(endings)) {
+      let saved = false;
+      async function* chat(_, signal) {
+        try {
+          const aborted = new Promise((stop) => signal.addEventListener('abort', stop));
+          yield text('a');
+          if (ending !== 'finishes') await aborted;
+          yield USAGE;
+        } finally {
+          await sleep(150);
+          saved = true;
+        }
+      }
+      const providers = { mine: { factory: () => wrap({ chat }), keyless: true } };
+      const relay = relayOf(chat, { providers, limits: { shutdownGraceMs: 50 } });
+      let waited;
+      const target = await start(relay, BODY, { waitUntil: (work) => (waited = work.then(() => saved)) });
+      for await (const _ of library.readSseDataLines((await relay.handleStream(anyRequest(), target)).body))
+        break;
+      await end(relay, target);
+      await relay.stop();
+      assert.deepEqual([saved, await waited], [true, true], `${ending}: ${wrap}`);
+    }
   }
 });
 
@@ -181,7 +326,7 @@ test('fetch routes under basePath, and waitUntil lasts until the job is stored',
   const store = createMemoryJobStore();
   const relay = relayOf(yielding(text('a'), USAGE), { store, basePath: '/llm/' });
   const waits = [];
-  const response = await relay.fetch(posting(BODY, 'http://app.example/llm/job'), {
+  const response = await relay.fetch(posting(BODY, 'http://localhost/llm/job'), {
     waitUntil: (work) => waits.push(work),
   });
   const { jobId } = await response.json();

@@ -90,7 +90,7 @@ for (const kind of ['native', 'js']) {
         await assertRefused(cancel(`${relay.url}/${id}`), 404, 'not_found');
       }
       await assertRefused(fetch(`${relay.url}//stream`), 400, 'bad_request', /id is missing/);
-      await assertRefused(fetch(`${relay.url}s`), 404, 'not_found', /POST \/api\/inference\/job/);
+      await assertRefused(fetch(`${relay.url}s`), 404, 'bad_request', /POST \/api\/inference\/job/);
       const response = await assertRefused(fetch(relay.url), 405, 'bad_request');
       assert.equal(response.headers.get('allow'), 'POST');
     });
@@ -111,6 +111,11 @@ for (const kind of ['native', 'js']) {
         [{ ...byHand, messages: [] }, /`messages`/],
         [{ ...byHand, messages: [{ role: 'robot' }] }, /`messages\[0\].role`/],
         [{ ...byHand, messages: [{ role: 'user', content: 'Hi' }] }, /`messages\[0\].text`.*`content`/],
+        [{ ...byHand, messages: [{ role: 'user', parts: [{ text: 'Hi' }] }] }, /`messages\[0\].parts`/],
+        [{ ...byHand, messages: [{ role: 'user', images: ['AA=='] }] }, /`messages\[0\].images`/],
+        [{ ...byHand, messages: [{ role: 'user', text: 'This?', images: ['AA=='] }] }, /\.images`/],
+        [{ ...byHand, messages: [{ role: 'user', body: 'Hi' }] }, /`messages\[0\].text`/],
+        [{ ...byHand, messages: [{ role: 'tool', result: 1 }] }, /`messages\[0\].resultJson`/],
         [{ ...byHand, max_tokens: 5 }, /`max_tokens`.*`maxOutputTokens`/],
         [{ ...byHand, system: 'Be brief.' }, /`system`.*a message/],
         [{ ...byHand, responseFormat: { jsonSchema: { name: 'a', schema: {} } } }, /be a JSON Schema/],
@@ -142,6 +147,19 @@ for (const kind of ['native', 'js']) {
         'content-type': 'Application/JSON; charset=utf-8',
       });
       assert.equal(await start(relay, body, headers), sameJob);
+    });
+
+    test('a key cancels its job, and a start that comes after the cancel calls no one', async () => {
+      const [early, late] = [{ 'idempotency-key': randomUUID() }, { 'idempotency-key': randomUUID() }];
+      const { call, job } = await startWithCall(relay, upstream, byHand, early);
+      const calls = upstream.calls.length;
+      for (const key of [early, late, late])
+        assert.equal((await cancel(`${relay.url}/by-key`, key)).status, 204);
+      await call.closed;
+      for (const ended of [job, await start(relay, byHand, late)])
+        assert.deepEqual(gist(await replay(ended)), ['cancelled']);
+      assert.equal(upstream.calls.length, calls);
+      await assertRefused(cancel(`${relay.url}/by-key`), 400, 'bad_request', /Idempotency-Key/);
     });
 
     test('a model name stays text, and the body cannot choose the upstream', async () => {
@@ -261,6 +279,12 @@ for (const kind of ['native', 'js']) {
         const [first, again, other] = [await startAs('ann'), await startAs('ann'), await startAs('bob')];
         assert.equal(again, first);
         assert.notEqual(other, first);
+
+        const key = { 'idempotency-key': '2' };
+        const { call, job } = await startWithCall(guarded, upstream, byHand, { ...as('ann'), ...key });
+        await cancel(`${guarded.url}/by-key`, { ...as('bob'), ...key });
+        call.finish();
+        assert.deepEqual(await replay(job, { headers: as('ann') }), answer(0));
       });
     });
   });

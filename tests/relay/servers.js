@@ -9,10 +9,13 @@ export const redis = needProgram('redis-server');
 export const nginx = needProgram('nginx');
 
 /** A Redis that keeps nothing, unless `args` says otherwise. `command` runs redis-cli against it. */
-export async function startRedis(...args) {
+export const startRedis = (...args) => startRedisWith({}, ...args);
+
+/** The same, with `options` for its process. */
+export async function startRedisWith(options, ...args) {
   const port = String(await freePort());
   const settings = ['--port', port, '--bind', '127.0.0.1', '--save', '', '--dir', tempFolder(), ...args];
-  const server = await startProcess(redis.path, settings, /Ready to accept connections/);
+  const server = await startProcess(redis.path, settings, /Ready to accept connections/, options);
   const cli = redis.path.replace(/server$/, 'cli');
   const command = (...words) => execFileSync(cli, ['-p', port, ...words], { encoding: 'utf8' }).trim();
   return Object.assign(server, { port, url: `redis://127.0.0.1:${port}`, command });

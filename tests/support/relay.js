@@ -33,7 +33,7 @@ export function token(claims, { secret = JWT_SECRET, alg = 'HS256' } = {}) {
  *
  * Options: `upstream`; `store` as in the config file (default: a new SQLite file, or memory for
  * `js`); `limits` in camelCase; `auth: true` for callers by `token`; `corsOrigins`; `redisClient`
- * (`redis` or `ioredis`); `env`; `wrapper`, a command to run it under. The result is that of
+ * (`redis` or `ioredis`); `more` lines of the config file; `env`; `wrapper`, a command to run it under. The result is that of
  * `startProcess`, plus `origin`, `url` (where jobs start), `folder` and `stop()`.
  */
 export async function startRelay(kind, { wrapper = [], env, ...options }) {
@@ -54,7 +54,7 @@ export async function startRelay(kind, { wrapper = [], env, ...options }) {
   return Object.assign(relay, { folder, origin, url: `${origin}/api/inference/job`, stop: relay.kill });
 }
 
-function toml({ port, upstream, store = 'sqlite:relay.db', limits, auth, corsOrigins }) {
+function toml({ port, upstream, store = 'sqlite:relay.db', limits, auth, corsOrigins, more = '' }) {
   const snakeCase = (name) => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
   const openai = `kind = "openai-compat", base_url = "${upstream}/v1"`;
   return `
@@ -63,6 +63,7 @@ function toml({ port, upstream, store = 'sqlite:relay.db', limits, auth, corsOri
     cors_origins = ${JSON.stringify(corsOrigins)}
     ${auth ? 'auth = { jwt_secret_env = "JWT_SECRET" }' : 'allow_anonymous = true'}
     limits = { ${Object.entries(limits).map(([name, value]) => `${snakeCase(name)} = ${value}`)} }
+    ${more}
     [providers]
     mock = { ${openai}, keyless = true }
     byok = { ${openai} }

@@ -5,7 +5,7 @@ use crate::{ErrorCode, Failure, ToolCall, TurnEvent};
 /// One step of an answer. A turn ends with exactly one `usage` or one `error`.
 ///
 /// An error's `retryable` says whether the same request may succeed later, and `retryAfterMs` how
-/// long the upstream asked to wait.
+/// long the upstream asked to wait. `status` is that of a refused request to the relay.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(target_family = "wasm", derive(tsify::Tsify))]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -45,12 +45,21 @@ pub enum ModelEvent {
         /// How long the upstream asked to wait before a retry.
         #[serde(skip_serializing_if = "Option::is_none")]
         retry_after_ms: Option<u32>,
+        /// The HTTP status with which a request to the relay was refused.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        status: Option<u16>,
     },
 }
 
 impl From<Failure> for ModelEvent {
     fn from(Failure { code, message }: Failure) -> Self {
-        Self::Error { message, code: Some(code), retryable: None, retry_after_ms: None }
+        Self::Error {
+            message,
+            code: Some(code),
+            retryable: None,
+            retry_after_ms: None,
+            status: None,
+        }
     }
 }
 

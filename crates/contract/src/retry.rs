@@ -73,7 +73,13 @@ mod tests {
 
     fn error(retryable: bool, retry_after_ms: Option<u32>) -> ModelEvent {
         let message = String::new();
-        ModelEvent::Error { message, code: None, retryable: Some(retryable), retry_after_ms }
+        ModelEvent::Error {
+            message,
+            code: None,
+            retryable: Some(retryable),
+            retry_after_ms,
+            status: None,
+        }
     }
 
     fn text() -> ModelEvent {

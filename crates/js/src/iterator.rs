@@ -67,12 +67,7 @@ impl EventPull {
 /// Reads a JavaScript async iterable as `for await` would: dropping the stream is a `break`.
 /// What the iterable throws is the stream's last item.
 pub fn iterate(iterable: &JsValue) -> impl Stream<Item = Result<JsValue, JsValue>> + use<> {
-    let opened = call_method(iterable, &Symbol::async_iterator()).map(OpenIterator::new);
-    stream::try_unfold(opened, |opened| async {
-        let mut iterator = opened?;
-        let step: Step = iterator.step().await?.unchecked_into();
-        Ok(if step.done()?.is_falsy() { Some((step.value()?, Ok(iterator))) } else { None })
-    })
+    steps(iterable, Box::new(drop))
 }
 
 /// Reads the async iterable that `open(signal)` returns, from the first poll on. Dropping the
@@ -80,12 +75,35 @@ pub fn iterate(iterable: &JsValue) -> impl Stream<Item = Result<JsValue, JsValue
 pub fn iterate_call(
     open: impl FnOnce(&JsValue) -> Result<JsValue, JsValue>,
 ) -> impl Stream<Item = Result<JsValue, JsValue>> {
+    iterate_call_then(open, Box::new(drop))
+}
+
+/// Hears that a dropped iterator has run its `finally`, and what that threw.
+pub type OnClosed = Box<dyn FnOnce(Option<JsValue>)>;
+
+/// [`iterate_call`], for a caller that waits for the iterator's clean-up.
+pub fn iterate_call_then(
+    open: impl FnOnce(&JsValue) -> Result<JsValue, JsValue>,
+    on_closed: OnClosed,
+) -> impl Stream<Item = Result<JsValue, JsValue>> {
     let opened = async {
         let work = AbortOnDrop::default();
-        let steps = iterate(&open(&work.signal())?);
+        let steps = steps(&open(&work.signal())?, on_closed);
         Ok(holding(work, steps))
     };
     opened.try_flatten_stream()
+}
+
+fn steps(
+    iterable: &JsValue,
+    on_closed: OnClosed,
+) -> impl Stream<Item = Result<JsValue, JsValue>> + use<> {
+    let opened = call_method(iterable, &Symbol::async_iterator());
+    stream::try_unfold(opened.map(|opened| OpenIterator::new(opened, on_closed)), |opened| async {
+        let mut iterator = opened?;
+        let step: Step = iterator.step().await?.unchecked_into();
+        Ok(if step.done()?.is_falsy() { Some((step.value()?, Ok(iterator))) } else { None })
+    })
 }
 
 #[wasm_bindgen]
@@ -111,10 +129,11 @@ struct OpenIterator {
     fulfilled: JsValue,
     rejected: JsValue,
     settled: mpsc::Receiver<Result<JsValue, JsValue>>,
+    on_closed: Option<OnClosed>,
 }
 
 impl OpenIterator {
-    fn new(iterator: JsValue) -> Self {
+    fn new(iterator: JsValue, on_closed: OnClosed) -> Self {
         let (sender, settled) = mpsc::channel(0);
         let callback = |wrap: fn(JsValue) -> Result<JsValue, JsValue>| {
             let mut sender = sender.clone();
@@ -123,7 +142,13 @@ impl OpenIterator {
                 .into_js_value()
         };
         let iterator = iterator.unchecked_into();
-        Self { iterator, fulfilled: callback(Ok), rejected: callback(Err), settled }
+        Self {
+            iterator,
+            fulfilled: callback(Ok),
+            rejected: callback(Err),
+            settled,
+            on_closed: Some(on_closed),
+        }
     }
 
     async fn step(&mut self) -> Result<JsValue, JsValue> {
@@ -135,10 +160,11 @@ impl OpenIterator {
 
 impl Drop for OpenIterator {
     fn drop(&mut self) {
-        if let Ok(closing) = call_method(&self.iterator, &"return".into()) {
-            // Nobody is left to hear of a failed clean-up, and unhandled it would end Node.
-            spawn(JsFuture::from(Promise::resolve(&closing)).map(drop));
-        }
+        let closing = call_method(&self.iterator, &"return".into()).unwrap_or_default();
+        // Left unhandled, a clean-up that fails would end Node.
+        let (closing, on_closed) =
+            (JsFuture::from(Promise::resolve(&closing)), self.on_closed.take());
+        spawn(closing.map(|closed| on_closed.map_or((), |tell| tell(closed.err()))));
     }
 }
 

@@ -128,6 +128,7 @@ impl Fault {
             code: Some(code),
             retryable: Some(retryable),
             retry_after_ms: retry_after_ms.filter(|_| retryable),
+            status: None,
         }
     }
 }

@@ -6,6 +6,7 @@ use http::request::Parts;
 use http::{HeaderName, HeaderValue};
 use inbrowser_js::{EventPull, chunks, to_js};
 use inbrowser_relay::Body;
+use inbrowser_relay::store::PAGE_BYTES;
 use js_sys::{Array, Promise, Uint8Array};
 use send_wrapper::SendWrapper;
 use wasm_bindgen::prelude::*;
@@ -80,11 +81,18 @@ impl Answer {
         answer.set_body(match body {
             Body::Empty => JsValue::NULL,
             Body::Json(json) => json.into(),
-            Body::Events(frames) => {
-                EventPull::new(frames.map(|text| Uint8Array::from(text.as_bytes()).into())).into()
-            }
+            Body::Events(frames) => EventPull::new(frames.flat_map(pieces)).into(),
         });
         answer.set_finished(finished);
         answer
     }
+}
+
+/// A reader has a deadline for each piece that it takes, so none may be large.
+fn pieces(text: String) -> impl Stream<Item = JsValue> {
+    let starts = (0..text.len()).step_by(PAGE_BYTES);
+    let piece = move |at: usize| {
+        Uint8Array::from(&text.as_bytes()[at..text.len().min(at + PAGE_BYTES)]).into()
+    };
+    stream::iter(starts.map(piece))
 }

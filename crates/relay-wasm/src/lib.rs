@@ -22,15 +22,25 @@ use web_sys::Request;
 
 /// A running relay.
 #[wasm_bindgen]
-pub struct RelayCore(Relay);
+pub struct RelayCore {
+    relay: Relay,
+    /// How long a reader may take nothing.
+    #[wasm_bindgen(readonly, js_name = stallTimeoutMs)]
+    pub stall_timeout_ms: u32,
+}
 
 #[wasm_bindgen]
 impl RelayCore {
     /// `settings` is the JSON of a `Settings`.
     #[wasm_bindgen(constructor)]
     pub fn new(settings: &str, store: &StoreCore, hooks: Hooks) -> Result<RelayCore, JsValue> {
-        let relay = options::read(settings, store.share(), hooks).and_then(Relay::new);
-        relay.map(Self).map_err(|failure| to_error(&failure))
+        let core = options::read(settings, store.share(), hooks).and_then(|options| {
+            // `setTimeout` fires at once for a delay past 31 bits.
+            let stall_timeout_ms =
+                options.limits.stall_timeout_ms.0.as_millis().min(i32::MAX as u128) as u32;
+            Ok(Self { relay: Relay::new(options)?, stall_timeout_ms })
+        });
+        core.map_err(|failure| to_error(&failure))
     }
 
     /// Answers by the request's method and path.
@@ -70,7 +80,7 @@ impl RelayCore {
     /// Stops gracefully.
     #[wasm_bindgen(unchecked_return_type = "Promise<void>")]
     pub fn stop(&self) -> Promise {
-        let relay = self.0.clone();
+        let relay = self.relay.clone();
         promise(async move { relay.stop().map(|()| Ok(JsValue::UNDEFINED)).await })
     }
 
@@ -80,7 +90,7 @@ impl RelayCore {
         context: JsValue,
         route: impl AsyncFnOnce(&Relay, &Parts) -> http::Response<Body> + 'static,
     ) -> Promise {
-        let relay = self.0.clone();
+        let relay = self.relay.clone();
         promise(async move {
             let response = route(&relay, &head(&Incoming { request, context })).await;
             let finished = response.extensions().get().map(|&id: &Id| {

@@ -25,7 +25,7 @@ use crate::provider;
 const HOOKS: &str = "
 /** The app's functions. `body` is the JSON of a `NormalizedRequest`. */
 export interface Hooks {
-  chat(body: string, signal: AbortSignal): AsyncIterable<ModelEvent>;
+  chat(body: string, signal: AbortSignal, guarded: boolean): AsyncIterable<ModelEvent>;
   apiKey(body: string, request: Request, context: unknown): Promise<unknown>;
   authorize(request: Request, context: unknown): Promise<unknown>;
   log(level: 'info' | 'warn' | 'error', message: string, jobId: string | undefined, detail: string): void;
@@ -37,7 +37,12 @@ extern "C" {
     #[wasm_bindgen(typescript_type = "Hooks")]
     pub type Hooks;
     #[wasm_bindgen(method, catch)]
-    pub fn chat(this: &Hooks, body: &str, signal: &JsValue) -> Result<JsValue, JsValue>;
+    pub fn chat(
+        this: &Hooks,
+        body: &str,
+        signal: &JsValue,
+        guarded: bool,
+    ) -> Result<JsValue, JsValue>;
     #[wasm_bindgen(method, js_name = apiKey)]
     fn api_key(this: &Hooks, body: &str, request: &Request, context: &JsValue) -> Promise;
     #[wasm_bindgen(method)]
@@ -83,6 +88,7 @@ enum KeyRule {
     Caller,
     Optional,
     Subscription,
+    Fixed(String),
     Server,
 }
 
@@ -94,9 +100,10 @@ pub fn read(json: &str, store: Arc<dyn Store>, hooks: Hooks) -> Result<Options, 
             KeyRule::Caller => Key::Caller,
             KeyRule::Optional => Key::Optional,
             KeyRule::Subscription => Key::Subscription,
+            KeyRule::Fixed(key) => Key::Fixed(key),
             KeyRule::Server => Key::Server(key_source(hooks.clone())),
         };
-        Provider { chat: provider::chat(hooks.clone()), key, models, allowed_urls }
+        Provider { call: provider::call(hooks.clone()), key, models, allowed_urls }
     };
     let defaults = Options::new(store);
     Ok(Options {

@@ -6,17 +6,18 @@ use std::sync::Arc;
 
 use futures::future::{AbortHandle, Abortable};
 use futures::{FutureExt, Stream, StreamExt};
-use inbrowser_contract::{ErrorCode, Failure, ModelEvent, TurnEvent, one_ending, redact};
+use inbrowser_contract::{ErrorCode, Failure, ModelEvent, TurnEvent, before, one_ending};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, SetOnce};
+use tokio::sync::{Notify, SetOnce, oneshot, watch};
 
 use crate::feed::Feed;
 use crate::relay::Shared;
-use crate::runtime::{AsyncContext, sleep, spawn};
+use crate::runtime::{AsyncContext, sleep, sleep_in_background, spawn};
 use crate::silence::Silence;
 use crate::slots::Slot;
+use crate::start::Admitted;
 use crate::store::{Append, FinalState, PAGE_BYTES};
-use crate::{Level, Lines, NormalizedRequest, commit};
+use crate::{JobHandle, Level, Lines, commit};
 
 pub struct Job {
     pub feed: Arc<Feed>,
@@ -39,22 +40,45 @@ struct Outbox {
 
 impl Job {
     /// Calls the provider for a job that the store has just created.
-    pub fn launch(relay: &Arc<Shared>, feed: Arc<Feed>, slot: Slot, request: NormalizedRequest) {
-        relay.log(Level::Info, "Job started", Some(feed.id), &request.provider);
+    pub fn launch(relay: &Arc<Shared>, feed: Arc<Feed>, slot: Slot, admitted: Admitted) {
+        let id = feed.id;
+        relay.log(Level::Info, "Job started", Some(id), &admitted.request.provider);
         relay.metrics.started.add(1);
         let (producer, registration) = AbortHandle::new_pair();
         let (outbox, room, retired) = Default::default();
         let context = AsyncContext::current();
         let job = Arc::new(Self { feed, context, outbox, room, producer, retired });
-        relay.jobs.lock().insert(job.feed.id, (Arc::clone(&job), slot));
-        spawn(Abortable::new(job.produce(Arc::clone(relay), request), registration).map(drop));
+        relay.jobs.lock().insert(id, (Arc::clone(&job), slot));
+        let (unfinished, _) = watch::channel(());
+        relay.unfinished.lock().insert(id, unfinished);
+
+        let relay = Arc::clone(relay);
+        spawn(async move {
+            let (held, released) = oneshot::channel();
+            let _ = Abortable::new(job.produce(&relay, admitted, held), registration).await;
+            before(sleep_in_background(relay.longest_stop()), released).await;
+            job.retired().await;
+            relay.unfinished.lock().remove(&id);
+        });
     }
 
-    async fn produce(self: Arc<Self>, relay: Arc<Shared>, request: NormalizedRequest) {
+    async fn produce(
+        self: &Arc<Self>,
+        relay: &Arc<Shared>,
+        admitted: Admitted,
+        held: oneshot::Sender<()>,
+    ) {
+        let Admitted { request, guarded, share } = admitted;
         let key = request.api_key.clone().unwrap_or_default();
+        let id = self.feed.id;
+        let handle =
+            JobHandle { relay: Arc::clone(relay), id, key: key.clone(), guarded, _held: held };
         let call = async {
-            let events = (relay.options.providers[&request.provider].chat)(request);
-            self.pump(&relay, one_ending(events)).await
+            share.pace().await;
+            let events = (relay.options.providers[&request.provider].call)(request, handle);
+            // By its first event, a provider has sent the request on.
+            let mut share = Some(share);
+            self.pump(relay, one_ending(events).inspect(|_| share = None)).await
         };
         let mut last = tokio::select! {
             biased;
@@ -68,9 +92,9 @@ impl Job {
             }),
         };
         if let ModelEvent::Error { message, .. } = &mut last {
-            *message = redact(std::mem::take(message), &key);
+            *message = relay.redact(std::mem::take(message), &key);
         }
-        self.end(&relay, &last);
+        self.end(relay, &last);
     }
 
     /// Moves events into the outbox, and returns the one that ends the job.

@@ -21,9 +21,13 @@
 //! ```
 
 mod backlog;
+mod budget;
+mod claim;
 mod commit;
 mod feed;
 mod follow;
+mod handle;
+mod hosts;
 mod id;
 mod job;
 mod lease;
@@ -46,12 +50,14 @@ mod silence;
 mod slots;
 mod start;
 pub mod store;
+mod upload;
 
+pub use handle::JobHandle;
 pub use id::Id;
 pub use limits::{Limits, Millis};
 pub use lines::Lines;
 pub use options::{Authorize, Level, Logger, Options, Record};
-pub use provider::{Chat, Key, KeySource, Provider};
+pub use provider::{Call, Chat, Key, KeySource, Provider};
 pub use relay::Relay;
 pub use reply::Body;
 pub use request::NormalizedRequest;

@@ -10,6 +10,10 @@ use serde::Deserialize;
 pub struct Limits {
     /// The size of a request's body. Default: 8 MB.
     pub max_body_bytes: u32,
+    /// The JSON values in a request's body, with those in its tool results. Default: 100,000.
+    pub max_body_values: u32,
+    /// All bodies together, each until its provider first answers. Default: 128 MB.
+    pub body_memory_bytes: u32,
     /// Jobs running at once. Default: 10,000.
     pub max_running_jobs: u32,
     /// Jobs running at once for one authorized caller. Default: 64.
@@ -38,6 +42,9 @@ pub struct Limits {
     /// The silence after which a stream gets a ping. Default: 15 s.
     #[cfg_attr(target_family = "wasm", tsify(type = "number"))]
     pub ping_ms: Millis,
+    /// How long an upload or a reader may stall, and in the binary a connection. Default: 30 s.
+    #[cfg_attr(target_family = "wasm", tsify(type = "number"))]
+    pub stall_timeout_ms: Millis,
     /// How long running jobs may go on once the relay is told to stop. Default: 7 s.
     pub shutdown_grace_ms: u32,
 }
@@ -49,6 +56,8 @@ impl Default for Limits {
         let millis = |ms| Millis(Duration::from_millis(ms));
         Self {
             max_body_bytes: 8 << 20,
+            max_body_values: 100_000,
+            body_memory_bytes: 128 << 20,
             max_running_jobs: 10_000,
             max_jobs_per_owner: 64,
             max_readers_per_job: 64,
@@ -60,6 +69,7 @@ impl Default for Limits {
             retention_ms: millis(24 * HOUR),
             lease_ms: millis(10 * SECOND),
             ping_ms: millis(15 * SECOND),
+            stall_timeout_ms: millis(30 * SECOND),
             shutdown_grace_ms: 7000,
         }
     }

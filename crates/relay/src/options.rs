@@ -6,7 +6,7 @@ use http::request::Parts;
 use inbrowser_contract::Failure;
 
 use crate::store::Store;
-use crate::{Id, Key, Limits, Provider, runtime};
+use crate::{Id, Key, Limits, Provider, hosts, runtime};
 
 /// Names the caller of a request: `Ok(None)` is a 401, and `Err` a 500 whose text is logged.
 pub type Authorize =
@@ -15,7 +15,7 @@ pub type Authorize =
 /// Receives the relay's log.
 pub type Logger = Box<dyn Fn(Record) + Send + Sync>;
 
-/// One line of the relay's log. It holds no key, prompt or answer.
+/// One line of the relay's log. The relay puts no key, prompt or answer in it.
 pub struct Record<'a> {
     /// How much it matters.
     pub level: Level,
@@ -23,7 +23,7 @@ pub struct Record<'a> {
     pub message: &'static str,
     /// The job that it happened to.
     pub job: Option<Id>,
-    /// The provider, the error code or the store's complaint.
+    /// The provider, the error code, or what the store or the app's code complained of.
     pub detail: &'a str,
 }
 
@@ -48,7 +48,8 @@ pub struct Options {
     pub authorize: Option<Authorize>,
     /// Lets callers spend the operator's keys without `authorize`.
     pub allow_anonymous: bool,
-    /// If set, the `Host` names that are served beside those of loopback.
+    /// If set, the only `Host` names that are served beside those of loopback. If not, and without
+    /// `authorize`, other names get only the providers that need a caller's own key.
     pub allowed_hosts: Option<Vec<String>>,
     /// What the relay refuses to exceed.
     pub limits: Limits,
@@ -80,7 +81,9 @@ impl Options {
 
     pub(crate) fn check(&self) -> Result<(), Failure> {
         let refuse = |message: String| Err(Failure::bad_request(message));
-        let paid = |provider: &Provider| matches!(provider.key, Key::Server(_) | Key::Subscription);
+        let paid = |provider: &Provider| {
+            matches!(provider.key, Key::Fixed(_) | Key::Server(_) | Key::Subscription)
+        };
         if let Some((name, _)) = self.providers.iter().find(|(_, provider)| paid(provider))
             && self.authorize.is_none()
             && !self.allow_anonymous
@@ -90,6 +93,9 @@ impl Options {
                  \"{name}\". Identify callers with `[auth]`, or set `allow_anonymous = true` if \
                  something else guards the relay."
             ));
+        }
+        if !self.allowed_hosts.iter().flatten().all(|entry| hosts::is_valid(entry)) {
+            return refuse("Each allowed host must be a name, such as app.example.com.".into());
         }
         let plain = |char: char| char.is_ascii_alphanumeric() || "/-_.~".contains(char);
         let path = self.job_path();

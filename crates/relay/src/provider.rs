@@ -1,15 +1,19 @@
 //! Providers, and the rules for whose key pays.
 
-use futures::future::{self, BoxFuture};
+use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use http::request::Parts;
 use inbrowser_contract::ModelEvent;
 
-use crate::NormalizedRequest;
 use crate::reply::Refusal;
+use crate::{JobHandle, NormalizedRequest};
 
 /// Starts one upstream call; `api_key` is the key to use. Dropping the stream must end the call.
 pub type Chat = Box<dyn Fn(NormalizedRequest) -> BoxStream<'static, ModelEvent> + Send + Sync>;
+
+/// A [`Chat`] that also gets a hold on its job.
+pub type Call =
+    Box<dyn Fn(NormalizedRequest, JobHandle) -> BoxStream<'static, ModelEvent> + Send + Sync>;
 
 /// Finds the operator's key for a request. A failure has no text, which might hold the key.
 pub type KeySource =
@@ -24,20 +28,15 @@ pub enum Key {
     /// As `Optional`, but calls spend the operator's login.
     Subscription,
     /// The operator's. The caller must send none.
+    Fixed(String),
+    /// As `Fixed`, but found anew for each request.
     Server(KeySource),
-}
-
-impl Key {
-    /// The same key of the operator's for every request.
-    pub fn fixed(key: String) -> Self {
-        Self::Server(Box::new(move |_, _| Box::pin(future::ready(Some(key.clone())))))
-    }
 }
 
 /// A source of answers that callers choose by name.
 pub struct Provider {
     /// Called once per job.
-    pub chat: Chat,
+    pub call: Call,
     /// Whose key it gets.
     pub key: Key,
     /// If set, the only models that callers may ask for.
@@ -49,7 +48,13 @@ pub struct Provider {
 impl Provider {
     /// A provider of any model, to callers who bring their own key.
     pub fn new(chat: Chat) -> Self {
-        Self { chat, key: Key::Caller, models: None, allowed_urls: None }
+        let call = Box::new(move |request, _| chat(request));
+        Self { call, key: Key::Caller, models: None, allowed_urls: None }
+    }
+
+    /// Whether a caller gets nothing here without a secret. A server's address is none.
+    pub(crate) fn needs_callers_key(&self) -> bool {
+        matches!(self.key, Key::Caller) && self.allowed_urls.is_none()
     }
 
     /// Refuses a model or a key that the caller may not use here.
@@ -63,7 +68,7 @@ impl Provider {
         }
         let problem = match (&self.key, &request.api_key) {
             (Key::Caller, None) => "needs your own key",
-            (Key::Server(_), Some(_)) => "uses the server's key, so send none",
+            (Key::Fixed(_) | Key::Server(_), Some(_)) => "uses the server's key, so send none",
             (_, Some(key)) if !self.accepts(key) => "is not allowed to call that URL",
             _ => return Ok(()),
         };

@@ -5,20 +5,23 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use inbrowser_contract::{ErrorCode, Failure, ModelEvent, before};
+use inbrowser_contract::{ErrorCode, Failure, ModelEvent, before, redact};
 use parking_lot::Mutex;
+use tokio::sync::watch;
 
+use crate::budget::Budget;
 use crate::commit::Commits;
 use crate::feed::Feeds;
 use crate::follow::Followers;
 use crate::job::Job;
+use crate::lease::Suspects;
 use crate::metrics::Metrics;
 use crate::runtime::{AsyncContext, Instant, sleep};
 use crate::slots::{Slot, Slots};
 use crate::store::{self, Append, Appended, FinalState};
-use crate::{Id, Level, Options, Record, lease};
+use crate::{Id, Key, Level, Options, Record, lease};
 
-/// How long a stopping relay waits for the store to take its last events.
+/// How long a stopping relay waits for the jobs that it ends to be stored and cleaned up after.
 const FLUSH: Duration = Duration::from_secs(2);
 const RECHECK: Duration = Duration::from_millis(20);
 /// A failing store is logged once per outage, which this much quiet ends.
@@ -31,15 +34,20 @@ pub struct Relay(pub(crate) Arc<Shared>);
 pub struct Shared {
     pub options: Options,
     pub slots: Slots,
+    pub budget: Arc<Budget>,
     /// The jobs that run here.
     pub jobs: Mutex<HashMap<Id, (Arc<Job>, Slot)>>,
+    /// Those, and the ended ones whose providers are still cleaning up. Each channel closes when done.
+    pub unfinished: Mutex<HashMap<Id, watch::Sender<()>>>,
     pub feeds: Feeds,
     pub commits: Commits,
     pub followers: Followers,
+    pub suspects: Mutex<Suspects>,
     pub metrics: Metrics,
     /// Work that serves all jobs runs in this context, and so in that of no request.
     pub context: AsyncContext,
-    store_failed_at: Mutex<Option<Instant>>,
+    pub store_failure: LastSeen,
+    store_full: LastSeen,
     draining: AtomicBool,
     stopped: AtomicBool,
 }
@@ -49,15 +57,19 @@ impl Relay {
     pub fn new(options: Options) -> Result<Self, Failure> {
         options.check()?;
         let relay = Arc::new(Shared {
+            budget: Budget::new(&options.limits),
             options,
             slots: Slots::default(),
             jobs: Mutex::default(),
+            unfinished: Mutex::default(),
+            suspects: Mutex::default(),
             feeds: Feeds::default(),
             commits: Commits::default(),
             followers: Followers::default(),
             metrics: Metrics::default(),
             context: AsyncContext::current(),
-            store_failed_at: Mutex::default(),
+            store_failure: LastSeen::default(),
+            store_full: LastSeen::default(),
             draining: AtomicBool::default(),
             stopped: AtomicBool::default(),
         });
@@ -70,14 +82,15 @@ impl Relay {
         if self.0.is_draining() {
             Some("shutting down")
         } else {
-            self.0.store_failed_within(Duration::from_secs(5)).then_some("the store is failing")
+            self.0.store_failure.within(Duration::from_secs(5)).then_some("the store is failing")
         }
     }
 
-    /// Resolves once this instance has no more work to do for the job.
+    /// Resolves once this instance has no more work to do for the job, nor has the job's provider.
     pub async fn finished(&self, id: Id) {
-        if let Some(job) = self.0.job(id) {
-            job.retired().await;
+        let unfinished = self.0.unfinished.lock().get(&id).map(watch::Sender::subscribe);
+        if let Some(mut unfinished) = unfinished {
+            let _closed = unfinished.changed().await;
         }
     }
 
@@ -87,15 +100,17 @@ impl Relay {
         let relay = &self.0;
         relay.draining.store(true, Ordering::SeqCst);
         let until_idle = async |ending: Option<ModelEvent>| {
-            while relay.slots.taken() > 0 || relay.commits.busy() {
+            while relay.slots.taken() > 0
+                || relay.commits.busy()
+                || !relay.unfinished.lock().is_empty()
+            {
                 if let Some(ending) = &ending {
                     relay.running().iter().for_each(|job| job.end(relay, ending));
                 }
                 sleep(RECHECK).await;
             }
         };
-        let grace = Duration::from_millis(relay.options.limits.shutdown_grace_ms.into());
-        before(sleep(grace), until_idle(None)).await;
+        before(sleep(relay.grace()), until_idle(None)).await;
         let message = "The relay shut down before the answer ended. Send the request again.";
         let ending = Failure::new(ErrorCode::ShuttingDown, message).into();
         before(sleep(FLUSH), until_idle(Some(ending))).await;
@@ -115,6 +130,15 @@ impl Shared {
 
     pub fn has_stopped(&self) -> bool {
         self.stopped.load(Ordering::SeqCst)
+    }
+
+    fn grace(&self) -> Duration {
+        Duration::from_millis(self.options.limits.shutdown_grace_ms.into())
+    }
+
+    /// The most time that [`Relay::stop`] takes.
+    pub fn longest_stop(&self) -> Duration {
+        self.grace() + FLUSH
     }
 
     /// The job, if it runs here.
@@ -147,21 +171,44 @@ impl Shared {
 
     /// Passes on the result of a store call, and takes note of a failure.
     pub fn observe<T>(&self, result: store::Result<T>) -> store::Result<T> {
-        if let Err(store::Error::Failed(cause)) = &result {
-            if !self.store_failed_within(OUTAGE_GAP) {
-                self.log(Level::Error, "The store is failing", None, cause);
+        let (last, message, detail) = match &result {
+            Ok(_) => return result,
+            Err(store::Error::Full) => {
+                (&self.store_full, "The store is full", "new jobs are refused")
             }
-            *self.store_failed_at.lock() = Some(Instant::now());
-            self.metrics.store_errors.add(1);
+            Err(store::Error::Failed(cause)) => {
+                self.metrics.store_errors.add(1);
+                (&self.store_failure, "The store is failing", cause.as_str())
+            }
+        };
+        if !last.within(OUTAGE_GAP) {
+            self.log(Level::Error, message, None, detail);
         }
+        *last.0.lock() = Some(Instant::now());
         result
     }
 
-    pub fn store_failed_within(&self, time: Duration) -> bool {
-        self.store_failed_at.lock().is_some_and(|failed| failed.elapsed() < time)
+    /// `text` without a job's `key`, and without the operator's fixed ones.
+    pub fn redact(&self, text: String, key: &str) -> String {
+        self.options.providers.values().fold(redact(text, key), |text, provider| {
+            match &provider.key {
+                Key::Fixed(key) => redact(text, key),
+                _ => text,
+            }
+        })
     }
 
     pub fn log(&self, level: Level, message: &'static str, job: Option<Id>, detail: &str) {
         (self.options.logger)(Record { level, message, job, detail });
+    }
+}
+
+/// When something last happened.
+#[derive(Default)]
+pub struct LastSeen(Mutex<Option<Instant>>);
+
+impl LastSeen {
+    pub fn within(&self, time: Duration) -> bool {
+        self.0.lock().is_some_and(|seen| seen.elapsed() < time)
     }
 }

@@ -6,7 +6,7 @@ use http::{HeaderName, HeaderValue, Response, StatusCode};
 use inbrowser_contract::{ErrorCode, Failure};
 use serde_json::{Value, json};
 
-use crate::Id;
+use crate::{Id, store};
 
 /// The body of one of the relay's responses.
 pub enum Body {
@@ -76,6 +76,7 @@ impl Refusal {
             ErrorCode::Unauthorized => StatusCode::UNAUTHORIZED,
             ErrorCode::Forbidden => StatusCode::FORBIDDEN,
             ErrorCode::NotFound => StatusCode::NOT_FOUND,
+            ErrorCode::Timeout => StatusCode::REQUEST_TIMEOUT,
             ErrorCode::Conflict => StatusCode::CONFLICT,
             ErrorCode::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             ErrorCode::LogLost => StatusCode::RANGE_NOT_SATISFIABLE,
@@ -91,7 +92,7 @@ impl Refusal {
         Self::new(ErrorCode::BadRequest, message)
     }
 
-    /// Also what another caller's job looks like.
+    /// Also what another caller's job looks like. A client gives a job up on this answer alone.
     pub fn no_such_job() -> Self {
         Self::new(ErrorCode::NotFound, "This job does not exist or has expired. Start a new one.")
     }
@@ -112,6 +113,17 @@ impl Refusal {
 impl From<Failure> for Refusal {
     fn from(Failure { code, message }: Failure) -> Self {
         Self::new(code, message)
+    }
+}
+
+impl From<store::Error> for Refusal {
+    fn from(error: store::Error) -> Self {
+        match error {
+            store::Error::Full => {
+                Self::new(ErrorCode::RateLimited, "The relay's store is full. Try again later.")
+            }
+            store::Error::Failed(_) => Self::store_failed(),
+        }
     }
 }
 

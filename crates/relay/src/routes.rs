@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::Stream;
-use http::header::{ALLOW, HOST};
+use http::header::ALLOW;
 use http::request::Parts;
-use http::uri::Authority;
 use http::{HeaderValue, Response, StatusCode};
 use inbrowser_contract::{ErrorCode, Failure, before};
 
@@ -15,12 +14,13 @@ use crate::feed::{Feed, Flow};
 use crate::reader::Reader;
 use crate::reply::{self, Refusal, Reply};
 use crate::runtime::sleep;
-use crate::store::Status;
-use crate::{Body, Id, Level, Relay, follow, start};
+use crate::store::{NewJob, Status};
+use crate::{Body, Id, Level, Relay, claim, follow, hosts, start};
 
 /// How long a cancel waits for its terminal event to be stored.
 const CANCEL_WAIT: Duration = Duration::from_secs(3);
-const LOOPBACK_HOSTS: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
+/// In place of an id, this cancels the job of the request's `Idempotency-Key`.
+const BY_KEY: &str = "by-key";
 
 impl Relay {
     /// Answers any request, by its method and path.
@@ -40,7 +40,7 @@ impl Relay {
             (_, ["", _]) => "DELETE",
             _ => {
                 let message = format!("There is no such route. Jobs start at POST {job_path}.");
-                return Refusal::new(ErrorCode::NotFound, message).into();
+                return Refusal::bad(message).with_status(StatusCode::NOT_FOUND).into();
             }
         };
         let refusal = Refusal::bad(format!("Use {allowed} on this path."));
@@ -113,7 +113,8 @@ impl Relay {
     }
 
     async fn try_cancel(&self, head: &Parts, id: &str) -> Result<(), Refusal> {
-        let (caller, id) = (self.caller(head).await?, job_id(id)?);
+        let caller = self.caller(head).await?;
+        let id = if id == BY_KEY { self.job_of_key(head, &caller).await? } else { job_id(id)? };
         let message = "The job was cancelled. Start a new one to get an answer.";
         let cancelled = Failure::new(ErrorCode::Cancelled, message);
         if let Some(job) = self.0.job(id).filter(|job| job.feed.owner == caller) {
@@ -122,23 +123,31 @@ impl Relay {
             return stored.ok_or_else(Refusal::store_failed);
         }
         if !self.status(id, caller).await?.ended {
-            self.0.end_in_store(&[id], cancelled).await.map_err(|_| Refusal::store_failed())?;
+            self.0.end_in_store(&[id], cancelled).await?;
         }
         Ok(())
     }
 
+    /// If no start has used the key, this makes an empty job, which a late one then finds cancelled.
+    async fn job_of_key(&self, head: &Parts, owner: &Option<String>) -> Result<Id, Refusal> {
+        let claim = claim::of(head, owner.as_deref(), None)?;
+        claim.ok_or_else(|| Refusal::bad("Send the start's `Idempotency-Key`."))?;
+        let (id, provider, model) = (claim::new_id(claim)?, String::new(), String::new());
+        let job = NewJob { id, provider, model, owner: owner.clone(), claim };
+        let created = self.0.options.store.create(job, self.0.options.limits.lease_ms.0).await;
+        Ok(self.0.observe(created)?.map_or(id, |earlier| earlier.job))
+    }
+
     async fn status(&self, id: Id, caller: Option<String>) -> Result<Status, Refusal> {
-        let status = self.0.observe(self.0.options.store.status(id).await);
-        let status = status.map_err(|_| Refusal::store_failed())?;
+        let status = self.0.observe(self.0.options.store.status(id).await)?;
         status.filter(|status| status.owner == caller).ok_or_else(Refusal::no_such_job)
     }
 
     /// Lets a request in, and names its caller if the relay tells callers apart.
     async fn caller(&self, head: &Parts) -> Result<Option<String>, Refusal> {
         let options = &self.0.options;
-        if options.allowed_hosts.as_ref().is_some_and(|allowed| !is_for(head, allowed)) {
-            let message = "The relay does not serve this Host. Add it to the allowed hosts.";
-            return Err(Refusal::new(ErrorCode::Forbidden, message));
+        if options.allowed_hosts.is_some() && !hosts::is_allowed(head, options) {
+            return Err(hosts::refusal());
         }
         let Some(authorize) = &options.authorize else { return Ok(None) };
         match authorize(head).await {
@@ -148,7 +157,7 @@ impl Relay {
                 Err(Refusal::new(ErrorCode::Unauthorized, message))
             }
             Err(cause) => {
-                self.0.log(Level::Error, "`authorize` failed", None, &cause);
+                self.0.log(Level::Error, "`authorize` failed", None, &self.0.redact(cause, ""));
                 let message = "The relay could not check who you are. See its log.";
                 Err(Refusal::new(ErrorCode::Internal, message))
             }
@@ -162,17 +171,6 @@ pub fn header<'a>(head: &'a Parts, name: &str) -> Option<&'a str> {
 
 fn query<'a>(head: &'a Parts, name: &str) -> Option<&'a str> {
     head.uri.query()?.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
-}
-
-/// A page whose name was rebound to this machine still sends that name as `Host`.
-fn is_for(head: &Parts, allowed: &[String]) -> bool {
-    let authority = match head.headers.get(HOST) {
-        Some(host) => Authority::try_from(host.as_bytes()).ok(),
-        None => head.uri.authority().cloned(),
-    };
-    let mut hosts = LOOPBACK_HOSTS.into_iter().chain(allowed.iter().map(String::as_str));
-    authority
-        .is_some_and(|to| hosts.any(|host| to == *host || to.host().eq_ignore_ascii_case(host)))
 }
 
 fn job_id(text: &str) -> Result<Id, Refusal> {

@@ -70,7 +70,7 @@ function toRequest(req: ExpressRequest): Request {
   const headers = Object.entries(req.headers)
     .filter(([name]) => !name.startsWith(':'))
     .map(([name, value]): [string, string] => [name, String(value)]);
-  const origin = `${protocol}://${req.headers.host}`;
+  const origin = `${protocol}://${req.headers.host ?? req.headers[':authority']}`;
   const url = new URL(path ?? '/', URL.canParse(origin) ? origin : 'http://localhost');
   const init = { method, headers, body: method === 'POST' ? bodyOf(req) : null, duplex: 'half' };
   return new Request(url, init);
@@ -97,7 +97,7 @@ async function send(response: Response, res: ServerResponse): Promise<void> {
   res.statusCode = response.status;
   for (const [name, value] of response.headers) res.setHeader(name, value);
   // The rest of the body stays unread, so the connection can carry no other request.
-  if (response.status === 413) res.setHeader('connection', 'close');
+  if (!res.req.complete && res.req.method === 'POST') res.setHeader('connection', 'close');
   // A stream's headers go out at once. Any other's go in one write with its body.
   if (!response.headers.has('content-length')) res.flushHeaders();
 
@@ -110,7 +110,10 @@ async function send(response: Response, res: ServerResponse): Promise<void> {
   };
   res.on('drain', () => resume()).once('close', hangUp);
   if (res.destroyed) hangUp();
-  for (let read = await reader.read(); !read.done; read = await reader.read()) {
+  // The body fails when its reader has stalled, which is while the loop below waits to write.
+  reader.closed.catch(() => res.destroy());
+  const next = () => reader.read().catch(() => ({ done: true }) as const);
+  for (let read = await next(); !read.done; read = await next()) {
     if (!res.write(read.value) && !res.destroyed) await new Promise<void>((drained) => (resume = drained));
   }
   res.end();

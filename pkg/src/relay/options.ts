@@ -1,6 +1,7 @@
 // createRelay's options, and their two halves for the core: data, and functions.
 import type { Hooks, KeyRule, Limits, NormalizedRequest, Settings } from '../../wasm/relay.js';
-import type { ModelClientFactory } from '../contract.ts';
+import type { ModelClientFactory, ModelEvent } from '../contract.ts';
+import { check, FLAG, FUNCTION, HOSTS, LIMITS, OBJECT, PATH, type Rules, STRINGS } from './check.ts';
 import { refuse } from './core.ts';
 import type { JobStore } from './stores.ts';
 
@@ -21,7 +22,7 @@ export interface ProviderEntry {
   allowedUrls?: readonly string[];
 }
 
-/** `console` fits. No record holds a key, a prompt or an answer. */
+/** `console` fits. The relay puts no key, prompt or answer in a record. */
 export type RelayLogger = Partial<
   Record<'info' | 'warn' | 'error', (message: string, fields: { jobId?: string; detail: string }) => void>
 >;
@@ -44,7 +45,10 @@ export interface RelayOptions<Context = unknown> {
   ): string | null | undefined | Promise<string | null | undefined>;
   /** Lets callers spend the operator's keys without `authorize`. Whoever has a job's id can then read it. */
   allowAnonymous?: boolean;
-  /** If set, the `Host` names that are served beside loopback's. `[]` suits a relay on localhost. */
+  /**
+   * The `Host` names that are served beside loopback's, such as `app.example.com` or `*.example.com`.
+   * Without it and without `authorize`, other names get only the providers that need a caller's key.
+   */
   allowedHosts?: readonly string[];
   /** What the relay refuses to exceed. */
   limits?: Limits;
@@ -57,57 +61,60 @@ export interface RelayOptions<Context = unknown> {
 /** What the package's own factories say about themselves. */
 type MarkedFactory = ModelClientFactory & { subscription?: boolean; allowedUrls?: readonly string[] };
 
-/** A misspelt option would lift a limit or a guard. */
-function refuseUnknown(rest: object, prefix = ''): void {
-  for (const name of Object.keys(rest)) refuse(`Fix \`${prefix}${name}\`: there is no such option.`);
-}
+const OPTIONS: Rules<RelayOptions> = {
+  store: OBJECT,
+  providers: OBJECT,
+  apiKeys: OBJECT,
+  authorize: FUNCTION,
+  allowAnonymous: FLAG,
+  allowedHosts: HOSTS,
+  limits: OBJECT,
+  basePath: PATH,
+  logger: OBJECT,
+};
+const ENTRY: Rules<ProviderEntry> = {
+  factory: FUNCTION,
+  keyless: FLAG,
+  models: STRINGS,
+  allowedUrls: STRINGS,
+};
 
-/** Throws now for what must stop a server from starting. The core checks the rest when it loads. */
-export function splitOptions<Context>({
-  store,
-  providers,
-  apiKeys: keys,
-  authorize,
-  allowAnonymous: anonymous,
-  allowedHosts,
-  basePath,
-  limits,
-  logger: given,
-  ...rest
-}: RelayOptions<Context>): { settings: string; hooks: Hooks } {
-  refuseUnknown(rest);
-  const logger: RelayLogger = given ?? { warn: console.warn, error: console.error };
-  const allowAnonymous = anonymous === true;
-  const requireGuard = (name: string): void => {
-    if (authorize || allowAnonymous) return;
-    refuse(
-      `Anyone who reaches this relay could spend your money through the provider "${name}". Identify ` +
-        'callers with `authorize`, which also keeps their answers from each other. Or, if something else ' +
-        'guards the routes, set `allowAnonymous: true`.',
-    );
-  };
-  const apiKeys = new Map(Object.entries(keys ?? {}));
+const unguarded = (name: string): string =>
+  `Anyone who reaches this relay could spend your money through the provider "${name}". Identify ` +
+  'callers with `authorize`, which also keeps their answers from each other. Or, if something else ' +
+  'guards the routes, set `allowAnonymous: true`, and list their names in `allowedHosts`.';
+
+/** Throws now for whatever is wrong, so that it stops a server from starting. */
+export function splitOptions<Context>(options: RelayOptions<Context>): { settings: string; hooks: Hooks } {
+  const { store, providers, authorize, allowedHosts, basePath, limits } = options;
+  const logger: RelayLogger = options.logger ?? { warn: console.warn, error: console.error };
+  const allowAnonymous = options.allowAnonymous === true;
+  const mayPay = Boolean(authorize) || allowAnonymous;
+  const apiKeys = new Map(Object.entries(options.apiKeys ?? {}));
   const factories = new Map<string, MarkedFactory>();
 
   const rules = Object.entries(providers ?? {}).map(([name, provider]) => {
     const entry = typeof provider === 'function' ? { factory: provider } : provider;
     if (typeof entry?.factory !== 'function')
       refuse(`Fix \`providers.${name}\`: it must be a ModelClientFactory.`);
-    const { factory, keyless, models, allowedUrls, ...rest }: ProviderEntry & { factory: MarkedFactory } =
-      entry;
-    refuseUnknown(rest, `providers.${name}.`);
+    check(entry, ENTRY, `providers.${name}.`);
+    const { factory, keyless, models, allowedUrls }: ProviderEntry & { factory: MarkedFactory } = entry;
     factories.set(name, factory);
+    if ((factory.subscription || apiKeys.has(name)) && !mayPay) refuse(unguarded(name));
+    const source = apiKeys.get(name);
     let key: KeyRule = keyless ? 'optional' : 'caller';
     if (factory.subscription) key = 'subscription';
-    if (apiKeys.has(name)) key = 'server';
-    if (key === 'server' || key === 'subscription') requireGuard(name);
+    if (source) key = typeof source === 'string' ? { fixed: source } : 'server';
     return [name, { key, models, allowedUrls: allowedUrls ?? factory.allowedUrls }];
   });
+  check(options, OPTIONS);
+  check(limits ?? {}, LIMITS, 'limits.');
   if (rules.length === 0) refuse('Fix `providers`: name at least one.');
   if (!store?.open) refuse('Fix `store`: use createMemoryJobStore() or createRedisJobStore(client).');
   for (const [name, source] of apiKeys) {
     if (!factories.has(name)) refuse(`Fix \`apiKeys.${name}\`: there is no provider of that name.`);
-    if (!source) refuse(`Fix \`apiKeys.${name}\`: it is empty. Is its environment variable set?`);
+    if (typeof source !== 'function' && !source?.trim?.())
+      refuse(`Fix \`apiKeys.${name}\`: it is empty, or no string. Is its environment variable set?`);
   }
 
   const settings: Settings = {
@@ -119,20 +126,24 @@ export function splitOptions<Context>({
     limits,
   };
   const hooks: Hooks = {
-    chat(body, signal) {
+    chat(body, signal, guarded) {
       const { provider, model, apiKey, ...request }: NormalizedRequest = JSON.parse(body);
       const client = (factories.get(provider) as ModelClientFactory)({ apiKey, model });
       // A wrapped factory has lost its mark, but its clients have not.
-      if (client.subscription) requireGuard(provider);
+      if (client.subscription && !(mayPay && guarded)) return refusal(unguarded(provider));
       return client.chat(request, signal);
     },
     async apiKey(body, request, context: Context) {
       const req: NormalizedRequest = JSON.parse(body);
       const source = apiKeys.get(req.provider);
-      return typeof source === 'function' ? source({ req, request, context }) : source;
+      return typeof source === 'function' && source({ req, request, context });
     },
     authorize: async (request, context: Context) => authorize?.(request, context),
     log: (level, message, jobId, detail) => logger[level]?.(message, jobId ? { jobId, detail } : { detail }),
   };
-  return { settings: JSON.stringify(settings), hooks };
+  return { settings: JSON.stringify(settings, (_, value) => value ?? undefined), hooks };
+}
+
+async function* refusal(message: string): AsyncIterable<ModelEvent> {
+  yield { kind: 'error', code: 'bad_request', message };
 }

@@ -36,7 +36,13 @@ export interface IoRedisClient {
  * client, which it never blocks, duplicates or closes.
  */
 export function createRedisJobStore(client: NodeRedisClient | IoRedisClient): JobStore {
-  if (typeof client?.eval !== 'function') refuse('Give createRedisJobStore a node-redis or ioredis client.');
+  // Other clients have ioredis's `evalsha` too, with other arguments.
+  if (typeof client?.eval !== 'function' || !('evalSha' in client || 'defineCommand' in client)) {
+    refuse(
+      'Give createRedisJobStore a node-redis or ioredis client. @upstash/redis is neither: connect one ' +
+        "of those to the database's rediss:// URL.",
+    );
+  }
   const send = (by: 'hash' | 'source', script: string, key: string, args: string[]): Promise<unknown> =>
     'evalsha' in client
       ? client[by === 'hash' ? 'evalsha' : 'eval'](script, 1, key, ...args)

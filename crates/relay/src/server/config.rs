@@ -12,8 +12,8 @@ use toml::Spanned;
 use tracing::level_filters::LevelFilter;
 
 use super::values::{FromEnv, HttpUrl, Origin, StoreUrl, jwt_secret, level, store_from_env};
-use super::{Error, Jwt};
-use crate::store::MemoryStore;
+use super::{Error, Jwt, mistake};
+use crate::store::{MemoryStore, SqliteStore};
 use crate::{Key, Limits, Provider};
 
 /// A config file, as docs/relay.md describes it. The default is that of an empty file.
@@ -25,6 +25,7 @@ pub struct Config {
     #[serde(deserialize_with = "store_from_env")]
     pub(super) store_env: Option<StoreUrl>,
     pub(super) memory_store_bytes: usize,
+    pub(super) sqlite_store_bytes: u64,
     pub(super) base_path: Option<String>,
     pub(super) cors_origins: Vec<Origin>,
     pub(super) allowed_hosts: Vec<String>,
@@ -44,6 +45,7 @@ impl Default for Config {
             store: StoreUrl::Sqlite("relay.db".into()),
             store_env: None,
             memory_store_bytes: MemoryStore::DEFAULT_BYTES,
+            sqlite_store_bytes: SqliteStore::DEFAULT_BYTES,
             base_path: None,
             cors_origins: Vec::new(),
             allowed_hosts: Vec::new(),
@@ -67,8 +69,9 @@ impl Config {
             line: 1 + text.bytes().take(at).filter(|&byte| byte == b'\n').count(),
             message: message.into(),
         };
-        let config: Self = toml::from_str(&text)
-            .map_err(|error| fault(error.span().unwrap_or_default().start, error.message()))?;
+        let config: Self = toml::from_str(&text).map_err(|error| {
+            fault(error.span().unwrap_or_default().start, &mistake::describe(error.message()))
+        })?;
         for table in config.providers.values() {
             table.get_ref().check().map_err(|message| fault(table.span().start, message))?;
         }
@@ -121,13 +124,13 @@ impl From<ProviderTable> for Provider {
         let attempts = table.max_attempts.map_or(DEFAULT_MAX_ATTEMPTS, NonZeroU32::get);
         let usual = Self::upstream(table.kind, config, attempts);
         let key = match (table.api_key_env, usual.key) {
-            (Some(key), _) => Key::fixed(key.0),
+            (Some(key), _) => Key::Fixed(key.0),
             (None, Key::Caller) if table.keyless => Key::Optional,
             (None, key) => key,
         };
         let listed = table.allowed_urls.map(|urls| urls.into_iter().map(|url| url.0).collect());
         let allowed_urls = listed.or(usual.allowed_urls);
-        Self { chat: usual.chat, key, models: table.models, allowed_urls }
+        Self { call: usual.call, key, models: table.models, allowed_urls }
     }
 }
 

@@ -10,7 +10,8 @@ use crate::{Body, Relay};
 
 impl Relay {
     /// The three routes under the base path, to serve or to merge into an app's own router.
-    /// Set `TCP_NODELAY` on the connections, or events wait for each other.
+    /// Set `TCP_NODELAY` on the connections, or events wait for each other, and give them deadlines for
+    /// headers and writes.
     pub fn router<S>(&self) -> Router<S> {
         let path = self.0.options.job_path();
         let paths = [format!("{path}/{{*rest}}"), format!("{path}/"), path];

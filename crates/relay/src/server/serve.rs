@@ -11,8 +11,6 @@ use axum::Router;
 use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::routing::get;
-use axum::serve::ListenerExt;
-use futures::FutureExt;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{Method, StatusCode};
 use inbrowser_contract::{DEFAULT_MAX_ATTEMPTS, Failure};
@@ -21,14 +19,12 @@ use tokio::net::{TcpListener, TcpSocket};
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
 use super::values::{Origin, StoreUrl};
-use super::{Config, Jwt, router};
+use super::{Config, Jwt, connections, router};
 use crate::store::{self, MemoryStore, RedisStore, SqliteStore, Store};
 use crate::{Options, Provider, Relay};
 
 /// After a restart every reader comes back at once.
 const LISTEN_BACKLOG: u32 = 4096;
-/// How long readers get to take their last bytes once the relay has stopped.
-const LINGER: Duration = Duration::from_secs(1);
 
 /// Why the server could not start.
 #[derive(Debug, thiserror::Error)]
@@ -63,40 +59,35 @@ pub async fn serve(
     shutdown: impl Future<Output = ()> + Send + 'static,
 ) -> Result<(), Error> {
     let (address, origins) = (config.listen, std::mem::take(&mut config.cors_origins));
+    let patience = config.limits.stall_timeout_ms.0;
     let relay = Relay::new(options(config).await?)?;
     let app = Router::new()
         .route("/healthz", get(health))
         .route("/metrics", get(metrics))
         .fallback(router::answer)
         .layer(cors(origins))
-        .with_state(relay.clone())
-        // Otherwise each connection gets its own copy of every route.
-        .into_make_service();
+        .with_state(relay.clone());
 
     let cannot_listen = |cause| Error::Listen(address, cause);
     let listener = listen(address).map_err(cannot_listen)?;
     tracing::info!("Listening on http://{}", listener.local_addr().map_err(cannot_listen)?);
-    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
 
     // The port stays open through the grace period, so that readers can still reconnect.
     let stopped = async move {
         shutdown.await;
         tracing::info!("Shutting down");
         relay.stop().await;
-    }
-    .shared();
-    tokio::select! {
-        served = axum::serve(listener, app).with_graceful_shutdown(stopped.clone()) => {
-            served.map_err(cannot_listen)
-        }
-        () = stopped.then(|()| tokio::time::sleep(LINGER)) => Ok(()),
-    }
+    };
+    connections::serve(listener, app, patience, stopped).await;
+    Ok(())
 }
 
 async fn options(config: Config) -> Result<Options, Error> {
     let store: Arc<dyn Store> = match config.store_env.unwrap_or(config.store) {
         StoreUrl::Memory => Arc::new(MemoryStore::new(config.memory_store_bytes)),
-        StoreUrl::Sqlite(path) => Arc::new(SqliteStore::open(path)?),
+        StoreUrl::Sqlite(path) => {
+            Arc::new(SqliteStore::open(path)?.with_max_bytes(config.sqlite_store_bytes))
+        }
         StoreUrl::Redis(url) => Arc::new(RedisStore::connect(&url).await?),
     };
     let listed =

@@ -7,6 +7,8 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use tracing::level_filters::LevelFilter;
 
+use super::mistake::is_name;
+
 /// RFC 7518 asks for a key as long as the hash.
 const MIN_JWT_SECRET_BYTES: usize = 32;
 
@@ -76,7 +78,7 @@ impl TryFrom<String> for FromEnv {
     fn try_from(name: String) -> Result<Self, Self::Error> {
         let value = std::env::var(&name).ok().filter(|value| !value.trim().is_empty());
         // What does not look like a name may be the secret itself, and is not repeated.
-        let named = name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
+        let named = is_name(&name, u8::is_ascii_uppercase);
         value.map(|value| Self(value.trim().into())).ok_or_else(|| match named {
             true => format!("the environment variable {name} is not set"),
             false => "expected the name of an environment variable that is set".into(),

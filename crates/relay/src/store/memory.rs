@@ -1,12 +1,13 @@
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use super::{
-    Append, Appended, Claimed, Cursor, Error, NewJob, PAGE_BYTES, Page, Result, Status, Store,
+    Append, Appended, Claimed, Cursor, Error, Lease, NewJob, PAGE_BYTES, Page, Result, Status,
+    Store, Sweep,
 };
 use crate::runtime::Instant;
 use crate::{Id, Lines};
@@ -21,7 +22,7 @@ pub struct MemoryStore(Mutex<Jobs>);
 struct Jobs {
     by_id: HashMap<Id, Job>,
     claims: HashMap<Id, Claimed>,
-    leases: HashMap<Id, Instant>,
+    leases: HashMap<Id, i64>,
     /// The finished jobs, in the order in which they expire.
     expiries: BTreeSet<(Instant, Id)>,
     bytes: usize,
@@ -128,7 +129,7 @@ impl Store for MemoryStore {
         }
         jobs.bytes += JOB_BYTES;
         jobs.claims.extend(claim.map(|claim| (claim.key, Claimed { job: id, body: claim.body })));
-        jobs.leases.insert(id, Instant::now() + lease);
+        jobs.leases.insert(id, from_now(lease));
         let (status, claim_key) = (Status { owner, len: 0, ended: false }, claim.map(|c| c.key));
         jobs.by_id.insert(id, Job { status, claim_key, pages: Vec::new() });
         Ok(None)
@@ -153,18 +154,30 @@ impl Store for MemoryStore {
     }
 
     async fn renew(&self, ids: Vec<Id>, lease: Duration) -> Result<Vec<bool>> {
-        let (mut jobs, until) = (self.0.lock(), Instant::now() + lease);
+        let (mut jobs, until) = (self.0.lock(), from_now(lease));
         Ok(ids
             .iter()
             .map(|id| jobs.leases.get_mut(id).map(|held| *held = until).is_some())
             .collect())
     }
 
-    async fn sweep(&self) -> Result<Vec<Id>> {
+    async fn overdue(&self, sweep: Sweep) -> Result<Vec<Lease>> {
+        let (jobs, fresh) = (self.0.lock(), sweep.fresh(from_now(Duration::ZERO)));
+        let leases = jobs.leases.iter().map(|(&job, &until)| Lease { job, until });
+        Ok(leases.filter(|lease| !fresh.contains(&lease.until)).collect())
+    }
+
+    async fn expire(&self) -> Result<()> {
         let (mut jobs, now) = (self.0.lock(), Instant::now());
         while jobs.expiries.first().is_some_and(|&(expiry, _)| expiry <= now) {
             jobs.drop_oldest();
         }
-        Ok(jobs.leases.iter().filter(|&(_, &until)| until <= now).map(|(&id, _)| id).collect())
+        Ok(())
     }
+}
+
+/// The time on this store's clock once `time` has passed.
+fn from_now(time: Duration) -> i64 {
+    static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+    (EPOCH.elapsed() + time).as_millis() as i64
 }

@@ -5,6 +5,7 @@ mod redis;
 #[cfg(not(target_family = "wasm"))]
 mod sqlite;
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -43,8 +44,40 @@ pub trait Store: Send + Sync {
     /// Extends leases, and says of each job whether it is still running.
     async fn renew(&self, jobs: Vec<Id>, lease: Duration) -> Result<Vec<bool>>;
 
-    /// Deletes the jobs that are past their retention, and lists those past their lease.
-    async fn sweep(&self) -> Result<Vec<Id>>;
+    /// The leases that do not look freshly renewed.
+    async fn overdue(&self, sweep: Sweep) -> Result<Vec<Lease>>;
+
+    /// Removes the jobs that are past their retention.
+    async fn expire(&self) -> Result<()>;
+}
+
+/// A search for neglected leases.
+#[derive(Debug, Clone, Copy)]
+pub struct Sweep {
+    /// How far ahead a renewal sets a lease's end.
+    pub lease: Duration,
+    /// How long a renewal stays fresh.
+    pub slack: Duration,
+    /// Whether anyone waits for the result. If not, a store that is paid by the call may skip it.
+    pub urgent: bool,
+}
+
+impl Sweep {
+    /// Where a fresh lease ends, if the store's clock shows `now`. After a step back, a dead job's
+    /// ends later.
+    fn fresh(self, now: i64) -> RangeInclusive<i64> {
+        let latest = now + self.lease.as_millis() as i64;
+        latest - self.slack.as_millis() as i64..=latest
+    }
+}
+
+/// A running job's lease. Each renewal makes it another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Lease {
+    /// The job.
+    pub job: Id,
+    /// Its end, in milliseconds on the store's clock.
+    pub until: i64,
 }
 
 /// Why a store call failed.

@@ -37,7 +37,8 @@ async fn stream_of(events: fn() -> Events) -> String {
 
     let body =
         json!({ "provider": "mine", "model": "m", "messages": [{ "role": "user", "text": "Hi" }] });
-    let start = Request::post("/app/api/inference/job").header("content-type", "application/json");
+    let start = Request::post("http://localhost/app/api/inference/job")
+        .header("content-type", "application/json");
     let started: Value = serde_json::from_str(&send(start, body.to_string()).await).unwrap();
     let id = started["jobId"].as_str().unwrap();
     send(Request::get(format!("/app/api/inference/job/{id}/stream")), String::new()).await

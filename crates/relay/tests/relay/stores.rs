@@ -11,9 +11,9 @@ use inbrowser_relay::{Id, Lines};
 use tempfile::NamedTempFile;
 use tokio::time::sleep;
 
-const LONG: Duration = Duration::from_secs(600);
-const BRIEF: Duration = Duration::from_millis(1);
-const AFTER_BRIEF: Duration = Duration::from_millis(20);
+pub const LONG: Duration = Duration::from_secs(600);
+pub const BRIEF: Duration = Duration::from_millis(1);
+pub const AFTER_BRIEF: Duration = Duration::from_millis(20);
 
 #[tokio::test]
 async fn memory_conforms() {
@@ -42,9 +42,10 @@ async fn conforms(store: &dyn Store) {
     an_unknown_job_is_nowhere(store).await;
     a_write_counts_once_and_only_at_the_end_of_the_log(store).await;
     the_first_ending_wins(store).await;
-    a_lease_lapses_unless_renewed(store).await;
+    a_lease_is_overdue_unless_renewed(store).await;
     a_claim_lasts_as_long_as_its_job(store).await;
     a_batch_of_any_size_is_answered_in_order(store).await;
+    a_huge_write_reads_back_from_each_of_its_events(store).await;
     interleaved_logs_read_back_from_any_offset(store).await;
 }
 
@@ -82,15 +83,23 @@ async fn the_first_ending_wins(store: &dyn Store) {
     assert!(store.status(job).await.unwrap().is_some_and(|status| status.ended && status.len == 2));
 }
 
-async fn a_lease_lapses_unless_renewed(store: &dyn Store) {
-    let (dead, live) = (create(store, BRIEF).await, create(store, BRIEF).await);
-    assert_eq!(store.renew(vec![live], LONG).await.unwrap(), [true]);
-    sleep(AFTER_BRIEF).await;
-    assert_eq!(store.sweep().await.unwrap(), [dead]);
-    write(store, dead, None, "lost\n", Some(FinalState::Error)).await;
-    store.renew(vec![dead], BRIEF).await.unwrap();
-    sleep(AFTER_BRIEF).await;
-    assert_eq!(store.sweep().await.unwrap(), []);
+async fn a_lease_is_overdue_unless_renewed(store: &dyn Store) {
+    let overdue = || store.overdue(Sweep { lease: LONG, slack: LONG / 2, urgent: true });
+    // A lease that ends too late is what a step back of the clock leaves.
+    for lease in [BRIEF, 2 * LONG] {
+        let (dead, live) = (create(store, lease).await, create(store, lease).await);
+        assert_eq!(store.renew(vec![live], LONG).await.unwrap(), [true]);
+        let found = overdue().await.unwrap();
+        assert!(matches!(found[..], [Lease { job, .. }] if job == dead));
+        sleep(AFTER_BRIEF).await;
+        assert_eq!(overdue().await.unwrap(), found);
+        store.renew(vec![dead], lease).await.unwrap();
+        assert_ne!(overdue().await.unwrap(), found);
+
+        write(store, dead, None, "lost\n", Some(FinalState::Error)).await;
+        store.renew(vec![dead], lease).await.unwrap();
+        assert_eq!(overdue().await.unwrap(), []);
+    }
 }
 
 async fn a_claim_lasts_as_long_as_its_job(store: &dyn Store) {
@@ -109,7 +118,7 @@ async fn a_claim_lasts_as_long_as_its_job(store: &dyn Store) {
     let end = append(first.id, Some(0), "done\n", Some(FinalState::Done));
     store.append([end].into(), BRIEF).await.unwrap();
     sleep(AFTER_BRIEF).await;
-    store.sweep().await.unwrap();
+    store.expire().await.unwrap();
     assert_eq!(store.status(first.id).await.unwrap(), None);
     assert_eq!(read(store, first.id, 0).await, None);
     assert_eq!(store.create(second, LONG).await.unwrap(), None);
@@ -124,6 +133,18 @@ async fn a_batch_of_any_size_is_answered_in_order(store: &dyn Store) {
     let expected: Vec<bool> = jobs.iter().map(|&job| job == known).collect();
     assert_eq!(stored.collect::<Vec<_>>(), expected);
     assert_eq!(store.renew(jobs, LONG).await.unwrap(), expected);
+}
+
+async fn a_huge_write_reads_back_from_each_of_its_events(store: &dyn Store) {
+    let job = create(store, LONG).await;
+    let log =
+        ["a".into(), "é".repeat(400_000), "b".into(), "你".repeat(100_000)].map(|line| line + "\n");
+    write(store, job, Some(0), &log.concat(), None).await;
+    for from in 0..log.len() {
+        assert!(read(store, job, from as u32).await == page(&log[from..].concat(), false));
+    }
+    write(store, job, Some(4), "done\n", Some(FinalState::Done)).await;
+    assert_eq!(read(store, job, 4).await, page("done\n", true));
 }
 
 async fn interleaved_logs_read_back_from_any_offset(store: &dyn Store) {
@@ -143,7 +164,7 @@ async fn interleaved_logs_read_back_from_any_offset(store: &dyn Store) {
             append(*job, Some(at as u32), &log[at..].concat(), end)
         };
         store.append(logs.iter_mut().map(grow).collect(), LONG).await.unwrap();
-        store.sweep().await.unwrap();
+        store.expire().await.unwrap();
 
         let (job, log) = &logs[round % logs.len()];
         let mut from = random.usize(..log.len());
@@ -171,57 +192,22 @@ async fn a_full_memory_store_drops_finished_jobs_before_it_refuses() {
     assert_eq!(write(store, running, None, line, Some(FinalState::Error)).await, Stored);
 }
 
-#[tokio::test]
-async fn sqlite_deletes_every_row_of_expired_jobs_and_none_of_a_live_one() {
-    let file = NamedTempFile::new().unwrap();
-    let store = &SqliteStore::open(&file).unwrap();
-    let expire = async |job, at| {
-        let end = append(job, Some(at), "done\n", Some(FinalState::Done));
-        store.append([end].into(), BRIEF).await.unwrap();
-        sleep(AFTER_BRIEF).await;
-        store.sweep().await.unwrap();
-    };
-    let old = create(store, LONG).await;
-    write(store, old, Some(0), "a\n", None).await;
-    let young = create(store, LONG).await;
-    expire(old, 1).await;
-    write(store, young, Some(0), "b\n", None).await;
-    store.sweep().await.unwrap();
-    assert_eq!(read(store, young, 0).await, page("b\n", false));
-    expire(young, 1).await;
-
-    let db = rusqlite::Connection::open(&file).unwrap();
-    for table in ["jobs", "running", "chunks", "marks"] {
-        assert!(!db.prepare(&format!("SELECT 1 FROM {table}")).unwrap().exists([]).unwrap());
-    }
-}
-
-#[test]
-fn sqlite_refuses_a_newer_file_and_another_programs() {
-    let newer = "PRAGMA application_id = 0x696e6272; PRAGMA user_version = 2";
-    for (setup, message) in [(newer, "Upgrade"), ("CREATE TABLE orders (id)", "another program")] {
-        let file = NamedTempFile::new().unwrap();
-        rusqlite::Connection::open(&file).unwrap().execute_batch(setup).unwrap();
-        assert!(SqliteStore::open(&file).err().unwrap().to_string().contains(message));
-    }
-}
-
-fn new_job() -> NewJob {
+pub fn new_job() -> NewJob {
     let (id, owner) = (Id::random().unwrap(), Some("ann's".into()));
     NewJob { id, provider: "mock".into(), model: "small".into(), owner, claim: None }
 }
 
-async fn create(store: &dyn Store, lease: Duration) -> Id {
+pub async fn create(store: &dyn Store, lease: Duration) -> Id {
     let job = new_job();
     assert_eq!(store.create(job.clone(), lease).await.unwrap(), None);
     job.id
 }
 
-fn append(job: Id, at: Option<u32>, text: &str, end: Option<FinalState>) -> Append {
+pub fn append(job: Id, at: Option<u32>, text: &str, end: Option<FinalState>) -> Append {
     Append { job, at, lines: Lines::new(text.into()), end }
 }
 
-async fn write(
+pub async fn write(
     store: &dyn Store,
     job: Id,
     at: Option<u32>,
@@ -231,11 +217,11 @@ async fn write(
     store.append([append(job, at, text, end)].into(), LONG).await.unwrap()[0]
 }
 
-async fn read(store: &dyn Store, job: Id, from: u32) -> Option<Page> {
+pub async fn read(store: &dyn Store, job: Id, from: u32) -> Option<Page> {
     store.read(vec![Cursor { job, from }]).await.unwrap().remove(0)
 }
 
-fn page(text: &str, last: bool) -> Option<Page> {
+pub fn page(text: &str, last: bool) -> Option<Page> {
     Some(Page { lines: Lines::new(text.into()), last })
 }
 

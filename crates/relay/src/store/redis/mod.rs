@@ -10,9 +10,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::future::try_join_all;
 use inbrowser_contract::before;
+use parking_lot::Mutex;
 
-use super::{Append, Appended, Claimed, Cursor, Error, NewJob, Page, Result, Status, Store};
-use crate::runtime::sleep;
+use super::{
+    Append, Appended, Claimed, Cursor, Error, Lease, NewJob, Page, Result, Status, Store, Sweep,
+};
+use crate::runtime::{Instant, sleep};
 use crate::{Id, Lines};
 
 /// The one Lua script that the store runs.
@@ -22,6 +25,8 @@ pub const REDIS_SCRIPT: &str = include_str!("store.lua");
 const TIMEOUT: Duration = Duration::from_secs(3);
 /// Keeps a script short, and its arguments under what Lua can unpack.
 const ITEMS_PER_CALL: usize = 500;
+/// Hosts charge by the command, so dead jobs that nobody reads are looked for this seldom.
+const PATROL: Duration = Duration::from_secs(60);
 
 /// A Redis client, as far as the store needs one.
 #[async_trait]
@@ -31,12 +36,27 @@ pub trait RedisScript: Send + Sync {
 }
 
 /// Jobs in Redis or Valkey, for any number of instances.
-pub struct RedisStore(Box<dyn RedisScript>);
+pub struct RedisStore {
+    client: Box<dyn RedisScript>,
+    /// The shard that the next unhurried sweep looks at, and when.
+    patrol: Mutex<(u8, Instant)>,
+}
 
 impl RedisStore {
     /// A store that talks through `client`.
     pub fn new(client: impl RedisScript + 'static) -> Self {
-        Self(Box::new(client))
+        // A process may live too briefly to go round, so each starts somewhere else.
+        let shard = Id::random().map_or(0, Id::shard);
+        Self { client: Box::new(client), patrol: Mutex::new((shard, Instant::now())) }
+    }
+
+    fn shard_to_patrol(&self) -> Option<u8> {
+        let (mut patrol, now) = (self.patrol.lock(), Instant::now());
+        let (shard, due) = *patrol;
+        (due <= now).then(|| {
+            *patrol = ((shard + 1) % Id::SHARDS, now + PATROL);
+            shard
+        })
     }
 
     /// Runs an operation once per entry of `calls`, which are each a shard and its items.
@@ -48,7 +68,7 @@ impl RedisStore {
     ) -> Result<Vec<Vec<String>>> {
         let answers = calls.into_iter().map(|(shard, mut args)| {
             args.splice(..0, [operation.into(), time.as_millis().to_string()]);
-            self.0.run(format!("inbrowser:v1:{{{shard:x}}}:running"), args)
+            self.client.run(format!("inbrowser:v1:{{{shard:x}}}:running"), args)
         });
         let late = || Err(Error::Failed("Redis did not answer within 3 s".into()));
         before(sleep(TIMEOUT), try_join_all(answers)).await.unwrap_or_else(late)
@@ -144,11 +164,20 @@ impl Store for RedisStore {
         Ok(answers.await?.iter().map(|[held]| !held.is_empty()).collect())
     }
 
-    async fn sweep(&self) -> Result<Vec<Id>> {
-        // Redis expires the finished jobs by itself.
-        let shards = (0..Id::SHARDS).map(|shard| (shard, Vec::new())).collect();
-        let lapsed = self.run("lapsed", Duration::ZERO, shards).await?;
-        Ok(lapsed.iter().flatten().filter_map(|id| Id::parse(id)).collect())
+    async fn overdue(&self, Sweep { lease, slack, urgent }: Sweep) -> Result<Vec<Lease>> {
+        let shards =
+            if urgent { (0..Id::SHARDS).collect() } else { Vec::from_iter(self.shard_to_patrol()) };
+        let calls = shards.into_iter().map(|shard| (shard, vec![slack.as_millis().to_string()]));
+        let fields = self.run("overdue", lease, calls.collect()).await?.concat();
+        let read = |[job, until]: &[String; 2]| {
+            Some(Lease { job: Id::parse(job)?, until: until.parse().ok()? })
+        };
+        fields.as_chunks().0.iter().map(|lease| read(lease).ok_or_else(garbled)).collect()
+    }
+
+    async fn expire(&self) -> Result<()> {
+        // Each key of a finished job has its own expiry.
+        Ok(())
     }
 }
 

@@ -102,7 +102,10 @@ elseif operation == 'status' then
   local len = final_len or call('HGET', running, ARGV[3])
   if owner and len then return { owner, len, final_len and '1' or '' } end
 
-elseif operation == 'lapsed' then
-  return call('ZRANGEBYSCORE', leases, '-inf', now(), 'LIMIT', 0, 1000)
+elseif operation == 'overdue' then
+  local latest = now() + time
+  answer = call('ZRANGEBYSCORE', leases, '-inf', latest - ARGV[3] - 1, 'WITHSCORES', 'LIMIT', 0, 1000)
+  local ahead = call('ZREVRANGEBYSCORE', leases, '+inf', latest + 1, 'WITHSCORES', 'LIMIT', 0, 1000)
+  for _, field in ipairs(ahead) do answer[#answer + 1] = field end
 end
 return answer

@@ -1,114 +1,72 @@
 //! Jobs in a SQLite file, laid out as `schema.sql` explains.
 
+mod expiry;
+mod file;
 mod queries;
+mod room;
+mod session;
 
 use std::path::Path;
-use std::sync::{Arc, mpsc};
-use std::thread;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use rusqlite::{Connection, TransactionBehavior};
-use tokio::sync::oneshot;
+use rusqlite::TransactionBehavior;
+use tokio::sync::Mutex;
 
-use self::queries::{append, claimed, create, expire, lapsed, read, renew, status};
-use super::{Append, Appended, Claimed, Cursor, Error, NewJob, Page, Result, Status, Store};
+use self::expiry::Expiry;
+use self::queries::{append, claimed, create, overdue, read, renew, status};
+use self::room::Room;
+use self::session::Session;
+use super::{
+    Append, Appended, Claimed, Cursor, Error, Lease, NewJob, Page, Result, Status, Store, Sweep,
+};
 use crate::Id;
-
-/// "inbr", as `schema.sql` sets it.
-const APPLICATION_ID: i64 = 0x696e_6272;
 
 /// Jobs in a SQLite file, which processes on one machine may share.
 pub struct SqliteStore {
     writer: Session,
     reader: Session,
+    expiry: Mutex<Expiry>,
+    max_bytes: u64,
 }
 
 impl SqliteStore {
+    /// The default size: 16 GB.
+    pub const DEFAULT_BYTES: u64 = 16 << 30;
+
     /// Opens the file, or creates it.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let mut writer = connect(path.as_ref())?;
-        check_schema(&mut writer)?;
-        // This switch does not wait for another process that is opening the file too.
-        let switch =
-            || writer.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
-        for _ in 0..100 {
-            if switch().is_ok() {
-                break;
-            }
-            thread::sleep(Duration::from_millis(10));
-        }
-        switch()?;
         Ok(Self {
-            writer: Session::start(writer, TransactionBehavior::Immediate),
-            reader: Session::start(connect(path.as_ref())?, TransactionBehavior::Deferred),
+            writer: Session::start(file::open(path.as_ref())?, TransactionBehavior::Immediate),
+            reader: Session::start(file::connect(path.as_ref())?, TransactionBehavior::Deferred),
+            expiry: Mutex::new(Expiry::new()),
+            max_bytes: Self::DEFAULT_BYTES,
         })
     }
-}
 
-fn check_schema(db: &mut Connection) -> Result<()> {
-    let db = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let found = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
-                 FROM pragma_application_id, pragma_user_version";
-    let problem = match db.query_row(found, [], |row| <(i64, i64, i64)>::try_from(row))? {
-        (0, 0, 0) => {
-            db.execute_batch(include_str!("schema.sql"))?;
-            return Ok(db.commit()?);
-        }
-        (APPLICATION_ID, 1, _) => return Ok(()),
-        (APPLICATION_ID, ..) => "the file has a newer schema. Upgrade the relay",
-        _ => "the file is another program's. Give the relay one of its own",
-    };
-    Err(Error::Failed(problem.into()))
-}
-
-fn connect(path: &Path) -> rusqlite::Result<Connection> {
-    let connection = Connection::open(path)?;
-    connection.busy_timeout(Duration::from_secs(2))?;
-    connection.set_prepared_statement_cache_capacity(32);
-    Ok(connection)
-}
-
-/// A connection on a thread of its own, which runs transactions in order of arrival. Behind an async
-/// lock instead, each would wait a whole turn of a busy scheduler.
-struct Session(mpsc::Sender<Task>);
-
-type Task = Box<dyn FnOnce(&mut Connection) + Send>;
-
-impl Session {
-    fn start(mut connection: Connection, behavior: TransactionBehavior) -> Self {
-        connection.set_transaction_behavior(behavior);
-        let (sender, tasks) = mpsc::channel::<Task>();
-        thread::spawn(move || tasks.into_iter().for_each(|task| task(&mut connection)));
-        Self(sender)
-    }
-
-    async fn run<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let transact = |connection: &mut Connection| {
-            let db = connection.transaction()?;
-            let value = work(&db)?;
-            db.commit()?;
-            Ok(value)
-        };
-        let (answer, answered) = oneshot::channel();
-        let _ = self.0.send(Box::new(|connection| drop(answer.send(transact(connection)))));
-        answered.await.unwrap_or_else(|_| Err(Error::Failed("SQLite's thread has died".into())))
-    }
-}
-
-impl From<rusqlite::Error> for Error {
-    fn from(error: rusqlite::Error) -> Self {
-        Self::Failed(error.to_string())
+    /// Near this size, or the end of the disk, the store refuses new jobs until old ones expire.
+    pub fn with_max_bytes(self, max_bytes: u64) -> Self {
+        Self { max_bytes, ..self }
     }
 }
 
 #[async_trait]
 impl Store for SqliteStore {
     async fn create(&self, job: NewJob, lease: Duration) -> Result<Option<Claimed>> {
-        self.writer.run(move |db| create(db, &job, lease)).await
+        let max_bytes = self.max_bytes;
+        let attempt = self.writer.run(move |db| {
+            if let Some(claim) = job.claim
+                && let Some(holder) = claimed(db, claim.key)?
+            {
+                return Ok(Ok(Some(holder)));
+            }
+            if !Room::measure(db, max_bytes)?.admits_job()? {
+                return Ok(Err(Error::Full));
+            }
+            create(db, &job, lease).map(|()| Ok(None))
+        });
+        attempt.await?
     }
 
     async fn claimed(&self, key: Id) -> Result<Option<Claimed>> {
@@ -116,7 +74,10 @@ impl Store for SqliteStore {
     }
 
     async fn append(&self, batch: Arc<[Append]>, retention: Duration) -> Result<Vec<Appended>> {
-        self.writer.run(move |db| append(db, &batch, retention)).await
+        let max_bytes = self.max_bytes;
+        self.writer
+            .run(move |db| append(db, &batch, retention, Room::measure(db, max_bytes)?))
+            .await
     }
 
     async fn status(&self, job: Id) -> Result<Option<Status>> {
@@ -131,10 +92,12 @@ impl Store for SqliteStore {
         self.writer.run(move |db| renew(db, &jobs, lease)).await
     }
 
-    async fn sweep(&self) -> Result<Vec<Id>> {
-        // A backlog of expired rows waits for the next sweep rather than hold up lapsed leases.
-        let began = std::time::Instant::now();
-        while self.writer.run(expire).await? && began.elapsed() < Duration::from_secs(1) {}
-        self.reader.run(lapsed).await
+    async fn overdue(&self, sweep: Sweep) -> Result<Vec<Lease>> {
+        // As a writer, it waits for the lock as renewals do, and so never counts a stall against them.
+        self.writer.run(move |db| overdue(db, sweep)).await
+    }
+
+    async fn expire(&self) -> Result<()> {
+        self.expiry.lock().await.run(&self.writer, &self.reader).await
     }
 }

@@ -4,35 +4,32 @@ use std::time::{Duration, SystemTime};
 
 use rusqlite::{Connection, OptionalExtension, Params, Result, Row, params};
 
-use crate::store::{Append, Appended, Claimed, Cursor, NewJob, PAGE_BYTES, Page, Status};
+use super::room::Room;
+use crate::store::{
+    Append, Appended, Claimed, Cursor, Lease, NewJob, PAGE_BYTES, Page, Status, Sweep,
+};
 use crate::{Id, Lines};
 
-/// Expiry deletes in small transactions, between which commits go on.
-const EXPIRED_JOBS_PER_STEP: u32 = 100;
-const EXPIRED_CHUNKS_PER_STEP: u32 = 2000;
+/// A longer write is split, so that erasing any one chunk takes little room on the disk.
+const MAX_CHUNK_BYTES: usize = 256 << 10;
 
-fn from_now(time: Duration) -> i64 {
+pub fn from_now(time: Duration) -> i64 {
     (SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() + time).as_millis() as i64
 }
 
-fn select<T>(db: &Connection, sql: &str, params: impl Params) -> Result<Option<T>>
+pub fn select<T>(db: &Connection, sql: &str, params: impl Params) -> Result<Option<T>>
 where
     T: for<'a> TryFrom<&'a Row<'a>, Error = rusqlite::Error>,
 {
     db.prepare_cached(sql)?.query_row(params, |row| row.try_into()).optional()
 }
 
-fn execute(db: &Connection, sql: &str, params: impl Params) -> Result<usize> {
+pub fn execute(db: &Connection, sql: &str, params: impl Params) -> Result<usize> {
     db.prepare_cached(sql)?.execute(params)
 }
 
-pub fn create(db: &Connection, job: &NewJob, lease: Duration) -> Result<Option<Claimed>> {
+pub fn create(db: &Connection, job: &NewJob, lease: Duration) -> Result<()> {
     let NewJob { id, provider, model, owner, claim } = job;
-    if let Some(claim) = claim
-        && let Some(holder) = claimed(db, claim.key)?
-    {
-        return Ok(Some(holder));
-    }
     let (key, body) = claim.map(|claim| (claim.key.0, claim.body.0)).unzip();
     execute(
         db,
@@ -41,7 +38,7 @@ pub fn create(db: &Connection, job: &NewJob, lease: Duration) -> Result<Option<C
         params![id.0, provider, model, owner, key, body],
     )?;
     execute(db, "INSERT INTO running VALUES (?, 0, 0, 0, ?)", (id.0, from_now(lease)))?;
-    Ok(None)
+    Ok(())
 }
 
 pub fn claimed(db: &Connection, key: Id) -> Result<Option<Claimed>> {
@@ -49,20 +46,35 @@ pub fn claimed(db: &Connection, key: Id) -> Result<Option<Claimed>> {
     Ok(holder.map(|(job, body)| Claimed { job: Id(job), body: Id(body) }))
 }
 
-pub fn append(db: &Connection, batch: &[Append], keep: Duration) -> Result<Vec<Appended>> {
+pub fn append(
+    db: &Connection,
+    batch: &[Append],
+    keep: Duration,
+    mut room: Room,
+) -> Result<Vec<Appended>> {
     let mut find =
         db.prepare_cached("SELECT len, head, unmarked_bytes FROM running WHERE job = ?")?;
     let mut insert = db.prepare_cached("INSERT INTO chunks VALUES (NULL, ?, ?, ?)")?;
     let mut advance = db
         .prepare_cached("UPDATE running SET len = ?, head = ?, unmarked_bytes = ? WHERE job = ?")?;
     let write = |append: &Append| {
-        let Append { job: Id(job), lines, end, .. } = append;
+        let Append { job: Id(job), at, lines, end } = append;
         let found = find.query_row([job], |row| <(u32, i64, i64)>::try_from(row)).optional()?;
-        let Some((len, head, unmarked)) = found else { return Ok(Appended::Refused) };
+        let Some((len, mut head, unmarked)) = found else { return Ok(Appended::Refused) };
         if let Some(outcome) = append.settled_at(len) {
             return Ok(outcome);
         }
-        let head = insert.insert((head, len, lines.text()))?;
+        if at.is_some() && !room.take(lines.text().len())? {
+            return Ok(Appended::NoRoom);
+        }
+        let (mut first, mut rest) = (len, lines.text());
+        while !rest.is_empty() {
+            let piece;
+            (piece, rest) = rest.split_at(rest.floor_char_boundary(MAX_CHUNK_BYTES));
+            head = insert.insert((head, first, piece))?;
+            // No read may begin with a later piece, so each names the event after this write.
+            first = len + lines.count();
+        }
         let (len, mut unmarked) = (len + lines.count(), unmarked + lines.text().len() as i64);
         if end.is_some() || unmarked >= PAGE_BYTES as i64 {
             execute(db, "INSERT INTO marks VALUES (?, ?, ?)", (job, len, head))?;
@@ -82,7 +94,7 @@ pub fn append(db: &Connection, batch: &[Append], keep: Duration) -> Result<Vec<A
 
 pub fn status(db: &Connection, job: Id) -> Result<Option<Status>> {
     let sql = "SELECT owner, ifnull(jobs.len, running.len), state IS NOT NULL
-               FROM jobs LEFT JOIN running ON job = id WHERE id = ?";
+               FROM jobs LEFT JOIN running ON job = id WHERE id = ? AND expires_at IS NOT 0";
     Ok(select(db, sql, [job.0])?.map(|(owner, len, ended)| Status { owner, len, ended }))
 }
 
@@ -111,24 +123,10 @@ pub fn renew(db: &Connection, jobs: &[Id], lease: Duration) -> Result<Vec<bool>>
     jobs.iter().map(|job| Ok(update.execute((until, job.0))? == 1)).collect()
 }
 
-pub fn lapsed(db: &Connection) -> Result<Vec<Id>> {
-    let mut select = db.prepare_cached("SELECT job FROM running WHERE lease_until <= ?")?;
-    select.query_map([from_now(Duration::ZERO)], |row| row.get(0).map(Id))?.collect()
-}
-
-/// Deletes some of what has expired, and says whether there may be more.
-pub fn expire(db: &Connection) -> Result<bool> {
-    let jobs = execute(
-        db,
-        "DELETE FROM jobs WHERE serial IN (SELECT serial FROM jobs WHERE expires_at <= ? LIMIT ?)",
-        (from_now(Duration::ZERO), EXPIRED_JOBS_PER_STEP),
-    )?;
-    let chunks = execute(
-        db,
-        "DELETE FROM chunks WHERE id < min(
-           (SELECT min(id) FROM chunks) + ?,
-           ifnull((SELECT floor FROM jobs ORDER BY serial LIMIT 1), 1 << 62))",
-        [EXPIRED_CHUNKS_PER_STEP],
-    )?;
-    Ok(jobs + chunks > 0)
+pub fn overdue(db: &Connection, sweep: Sweep) -> Result<Vec<Lease>> {
+    let sql = "SELECT job, lease_until FROM running WHERE lease_until NOT BETWEEN ? AND ?";
+    let lease = |row: &Row| Ok(Lease { job: Id(row.get(0)?), until: row.get(1)? });
+    db.prepare_cached(sql)?
+        .query_map(sweep.fresh(from_now(Duration::ZERO)).into_inner(), lease)?
+        .collect()
 }

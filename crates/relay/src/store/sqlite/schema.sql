@@ -10,7 +10,7 @@ CREATE TABLE jobs (
   claim_body BLOB,
   -- The newest chunk when the job began. Chunks before the oldest job's floor belong to no one.
   floor INTEGER NOT NULL,
-  -- These three are NULL while the job runs.
+  -- These three are NULL while the job runs. `expires_at` is 0 while it is being erased.
   state TEXT,
   len INTEGER,
   expires_at INTEGER

@@ -1,0 +1,74 @@
+//! The memory that all request bodies share, from their first byte until their provider answers.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use inbrowser_contract::ErrorCode;
+use tokio::sync::Mutex;
+
+use crate::Limits;
+use crate::reply::Refusal;
+use crate::runtime::sleep;
+
+/// What a parsed JSON value is reckoned at, beside its text.
+pub const VALUE_BYTES: usize = 64;
+
+/// A body up to this size takes a few milliseconds to parse, hash or pass on.
+const LIGHT_BYTES: usize = 256 << 10;
+const PAUSE: Duration = Duration::from_millis(5);
+
+pub struct Budget {
+    free: AtomicUsize,
+    turn: Mutex<()>,
+}
+
+/// One body's part of the budget, given back on drop.
+pub struct Share {
+    budget: Arc<Budget>,
+    bytes: usize,
+}
+
+impl Budget {
+    /// It always has room for one body of the largest size.
+    pub fn new(limits: &Limits) -> Arc<Self> {
+        let values = (limits.max_body_values as usize).saturating_mul(VALUE_BYTES);
+        let least = values.saturating_add(limits.max_body_bytes as usize).saturating_mul(2);
+        let free = least.max(limits.body_memory_bytes as usize).into();
+        Arc::new(Self { free, turn: Mutex::default() })
+    }
+
+    pub fn share(self: &Arc<Self>) -> Share {
+        Share { budget: Arc::clone(self), bytes: 0 }
+    }
+}
+
+impl Share {
+    /// A body must leave as much free as it has, so large ones never crowd out the small.
+    pub fn grow(&mut self, more: usize) -> Result<(), Refusal> {
+        let bytes = self.bytes.saturating_add(more);
+        let take = |free: usize| free.checked_sub(more).filter(|&left| left >= bytes);
+        self.budget.free.fetch_update(Ordering::AcqRel, Ordering::Acquire, take).map_err(|_| {
+            let message = "The relay is holding too many large requests. Try again shortly.";
+            Refusal::new(ErrorCode::RateLimited, message)
+        })?;
+        self.bytes = bytes;
+        Ok(())
+    }
+
+    /// Call this before each pass over the body. Large bodies take turns, and streams flow between.
+    pub async fn pace(&self) {
+        if self.bytes > LIGHT_BYTES {
+            let _turn = self.budget.turn.lock().await;
+            // The first pause may run out while the pass of the body before is still under way.
+            sleep(PAUSE).await;
+            sleep(PAUSE).await;
+        }
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.budget.free.fetch_add(self.bytes, Ordering::AcqRel);
+    }
+}
