@@ -26,15 +26,25 @@ const model: WasmModule = {
   factory: true,
 };
 
+// Stable Cargo builds the standard library only when told to.
+const OWN_STD = { env: { RUSTC_BOOTSTRAP: '1' }, cargoArgs: ['-Zbuild-std=std,panic_abort'] };
+
+// A panic traps either way. This leaves out the code that would first format its message for nobody.
+const client: WasmModule = {
+  ...OWN_STD,
+  name: 'client',
+  path: 'crates/client-wasm',
+  rustflags: ['-Zunstable-options', '-Cpanic=immediate-abort'],
+};
+
 const THREAD_SYMBOLS = ['__heap_base', '__wasm_init_tls', '__tls_size', '__tls_align', '__tls_base'];
 const SHARED_MEMORY = ['--shared-memory', '--import-memory', `--max-memory=${2 ** 32}`];
 
-// Atomics need a standard library built with them, which stable Cargo does only when told to.
+// Atomics need a standard library built with them.
 const threadedModel: WasmModule = {
   ...model,
   name: 'model-threads',
-  env: { RUSTC_BOOTSTRAP: '1' },
-  cargoArgs: ['-Zbuild-std=std,panic_abort'],
+  ...OWN_STD,
   rustflags: [
     `${SIMD},+atomics`,
     ...[...SHARED_MEMORY, ...THREAD_SYMBOLS.map((symbol) => `--export=${symbol}`)].map(
@@ -56,7 +66,7 @@ const relaxedModel: WasmModule = {
 
 /** Every WebAssembly file of the package. */
 export const modules: readonly WasmModule[] = [
-  { name: 'client', path: 'crates/client-wasm' },
+  client,
   { name: 'providers', path: 'crates/providers-wasm' },
   { name: 'relay', path: 'crates/relay-wasm' },
   { name: 'engine', path: 'crates/engine-wasm' },

@@ -5,6 +5,7 @@ import { ChatJob, type JobStorage } from './ai-sdk/jobs.ts';
 import { toModelMessages } from './ai-sdk/messages.ts';
 import type { RelayTarget, ResumableClient, StreamRequest } from './client.ts';
 import type { ModelClient, ModelMessage, ModelRequest } from './contract.ts';
+import { createIdempotencyKey } from './key.ts';
 
 export type { EndingEvent, JobStorage };
 
@@ -44,7 +45,7 @@ export function createChatTransport(
       // After tool results, the SDK goes on writing into the same message.
       const last = messages.find(({ id }) => id === messageId) ?? messages.at(-1);
       const continued = trigger === 'submit-message' && last?.role === 'assistant' ? last : undefined;
-      const answer = { messageId: continued?.id ?? newId(), earlier: continued?.parts ?? [] };
+      const answer = { messageId: continued?.id ?? createIdempotencyKey(), earlier: continued?.parts ?? [] };
       const events =
         'chat' in client
           ? client.chat(request, abortSignal ?? new AbortController().signal)
@@ -53,12 +54,11 @@ export function createChatTransport(
     },
 
     async reconnectToStream({ chatId, abortSignal }) {
-      const job = 'chat' in client ? undefined : new ChatJob(client, storage, chatId, abortSignal).resume();
+      const job =
+        'chat' in client
+          ? undefined
+          : new ChatJob(client, storage, chatId, abortSignal).resume(defaults.apiKey);
       return job ? toStream(toChunks(job.events, job.answer, messageMetadata)) : null;
     },
   };
-}
-
-function newId(): string {
-  return crypto.getRandomValues(new Uint32Array(3)).join('-');
 }

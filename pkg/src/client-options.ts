@@ -1,4 +1,6 @@
 import type { ReconnectInfo } from '../wasm/client.js';
+import type { CodedError } from './error.ts';
+import { installBrowserLifecycle, makeWay, onMakeWay, watchPage } from './lifecycle.ts';
 
 // Node's types have `RequestInit`, but no global names for its parts.
 type GivenHeaders = NonNullable<RequestInit['headers']>;
@@ -15,7 +17,7 @@ export interface ResumableClientOptions {
   headers?: GivenHeaders | (() => GivenHeaders | Promise<GivenHeaders>);
   /** As in `fetch`. */
   credentials?: RequestInit['credentials'];
-  /** The budget for starting or cancelling a job, retries included. Default: 10000. */
+  /** The budget for starting a job, and how long `cancel` waits for its confirmation. Default: 10000. */
   startTimeoutMs?: number;
   /** Failed reconnects in a row before giving up. Time offline does not count. Default: 300. */
   maxAttempts?: number;
@@ -27,8 +29,22 @@ export interface ResumableClientOptions {
   onReconnect?(info: ReconnectInfo): void;
   /** Called when an abort or a `break` detaches a reader from an unfinished stream. */
   onConsumerAbort?(): void;
+  /** Called when a job's `cancel()` fails, as after an abort, where nobody awaits it. Default: `console.warn`. */
+  onCancelError?(error: CodedError): void;
   /** Replaces `fetch`. */
   fetchImpl?(url: string, init: RequestInit): Promise<Response>;
   /** Sets up cuts of a stream's connection, and returns the clean-up. Default: `installBrowserLifecycle()`. */
   installLifecycle?(abortCurrentConnection: () => void): () => void;
+}
+
+/** The options as crates/client-wasm reads them. */
+export function coreOptions(given: ResumableClientOptions | undefined): object {
+  const ask = given?.headers;
+  let latest: GivenHeaders | undefined;
+  async function headers(latestWillDo: boolean): Promise<GivenHeaders> {
+    if (!(latestWillDo && latest)) latest = (typeof ask === 'function' ? await ask() : ask) ?? {};
+    return latest;
+  }
+  const installLifecycle = given?.installLifecycle ?? installBrowserLifecycle();
+  return { ...given, headers, installLifecycle, watchPage, makeWay, onMakeWay };
 }

@@ -1,13 +1,14 @@
 // `inbrowser/client`: the page's side of the relay.
-import type { ResumableClientOptions } from './client-options.ts';
+import { coreOptions, type ResumableClientOptions } from './client-options.ts';
 import { clientWasm } from './client-wasm.ts';
 import type { ModelClient, ModelEvent, ModelRequest } from './contract.ts';
+import { createIdempotencyKey } from './key.ts';
 import { installBrowserLifecycle } from './lifecycle.ts';
 import { modelEvents, snapshot } from './turn.ts';
 
 export type { ReconnectInfo, ReconnectReason } from '../wasm/client.js';
 export type { ResumableClientOptions };
-export { installBrowserLifecycle };
+export { createIdempotencyKey, installBrowserLifecycle };
 
 /** Which of a relay's models answers. */
 export interface RelayTarget {
@@ -31,8 +32,10 @@ export interface StreamRequest extends ModelRequest, RelayTarget {
 export interface JobStream extends AsyncIterable<ModelEvent> {
   /** Keep this to `resume` after a reload. It rejects, with a `code`, if the job did not start. */
   readonly jobId: Promise<string>;
-  /** Whether the job has ended, is gone or can never begin. While false, it is worth resuming. */
+  /** Whether the relay has said that the job has ended, is gone or can never begin. */
   readonly over: boolean;
+  /** As the client's `cancel`, but also for a job whose start has not been answered. */
+  cancel(): Promise<void>;
 }
 
 /** Starts, reads and stops a relay's jobs. */
@@ -41,38 +44,54 @@ export interface ResumableClient {
   stream(request: StreamRequest): JobStream;
   /** Reads a running or finished job from event `from` (default 0). */
   resume(jobId: string, options?: { from?: number; signal?: AbortSignal }): JobStream;
-  /** Stops a job, whose readers then get the error `cancelled`. It rejects with a `code`. */
+  /**
+   * Stops a job, whose readers then get the error `cancelled`. It resolves when the relay confirms that.
+   * After `startTimeoutMs` it rejects with `unreachable`, and the client keeps trying.
+   */
   cancel(jobId: string): Promise<void>;
-}
-
-/** A new, unguessable `idempotencyKey`. Unlike `crypto.randomUUID`, it works on a plain-http page too. */
-export function createIdempotencyKey(): string {
-  const bytes = crypto.getRandomValues(new Uint8Array(16));
-  return Array.from(bytes, (byte) => byte.toString(16).padStart(2, '0')).join('');
 }
 
 /** A client for the relay at `startUrl`. It works in pages, workers and Node. */
 export function createResumableClient(given: ResumableClientOptions): ResumableClient {
-  const options = { ...given, installLifecycle: given?.installLifecycle ?? installBrowserLifecycle() };
+  const options = coreOptions(given);
 
-  const start = async ({ idempotencyKey, signal, ...request }: StreamRequest): Promise<string> => {
+  const start = async (request: object, key: string, signal?: AbortSignal): Promise<string> => {
     const body = snapshot(request);
-    return (await clientWasm()).start(options, body, idempotencyKey, signal);
+    return (await clientWasm()).start(options, body, key, signal);
   };
-  const follow = (jobId: Promise<string>, from: number, signal?: AbortSignal): JobStream => {
+  const cancel = async (jobId: Promise<string>, key?: string, reused = false): Promise<void> =>
+    (await clientWasm()).cancel(options, jobId, key, reused);
+  const follow = (
+    jobId: Promise<string>,
+    from: number,
+    signal?: AbortSignal,
+    stop = () => cancel(jobId),
+  ): JobStream => {
     // A failed start is also an event, so nobody has to await the id.
     jobId.catch(() => {});
     const onOver = (): void => {
       job.over = true;
     };
     const opening = clientWasm().then((wasm) => wasm.follow(options, jobId, from, signal, onOver));
-    const job = Object.assign(modelEvents(opening), { jobId, over: false });
+    const job: JobStream & { over: boolean } = Object.assign(modelEvents(opening), {
+      jobId,
+      over: false,
+      cancel() {
+        const cancelling = job.over ? Promise.resolve() : stop();
+        cancelling.catch(given.onCancelError ?? console.warn);
+        return cancelling;
+      },
+    });
     return job;
   };
   return {
-    stream: (request) => follow(start(request), 0, request.signal),
+    stream({ idempotencyKey, signal, ...request }) {
+      const key = idempotencyKey ?? createIdempotencyKey();
+      const jobId = start(request, key, signal);
+      return follow(jobId, 0, signal, () => cancel(jobId, String(key), key === idempotencyKey));
+    },
     resume: (jobId, { from = 0, signal } = {}) => follow(Promise.resolve(jobId), from, signal),
-    cancel: async (jobId) => (await clientWasm()).cancel(options, jobId),
+    cancel: (jobId) => cancel(Promise.resolve(jobId)),
   };
 }
 
@@ -86,9 +105,7 @@ export function createRelayModelClient(client: ResumableClient, target: RelayTar
         const body = snapshot({ ...request, ...target });
         let job: JobStream;
         const start = (left: AbortSignal) => (job = client.stream({ ...JSON.parse(body), signal: left }));
-        // The turn has ended by now, so a failed cancel has nobody to tell.
-        const cancel = () => job.jobId.then((id) => client.cancel(id)).catch(() => {});
-        return (await clientWasm()).jobChat(start, cancel, signal);
+        return (await clientWasm()).jobChat(start, () => job.cancel(), signal);
       };
       return modelEvents(open());
     },

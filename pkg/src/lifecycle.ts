@@ -14,3 +14,29 @@ export function installBrowserLifecycle(): (abortCurrentConnection: () => void) 
     return () => listening.abort();
   };
 }
+
+/** Calls back when a pending cancel must leave at once: the page is going, or the network is back. */
+export function watchPage(send: () => void): () => void {
+  const listening = new AbortController();
+  for (const type of ['pagehide', 'online']) globalThis.addEventListener?.(type, () => send(), listening);
+  return () => listening.abort();
+}
+
+/** A site's tabs share the browser's connections. A server's runtime has no limit on them. */
+function openChannel(): BroadcastChannel | undefined {
+  return 'isSecureContext' in globalThis ? new BroadcastChannel('inbrowser.make-way') : undefined;
+}
+
+/** Has every stream of this site connect again, so that a request that waits for a connection gets one. */
+export function makeWay(): void {
+  const channel = openChannel();
+  channel?.postMessage(null);
+  channel?.close();
+}
+
+/** Calls `cut` whenever a tab or a worker calls `makeWay`. */
+export function onMakeWay(cut: () => void): () => void {
+  const channel = openChannel();
+  channel?.addEventListener('message', () => cut());
+  return () => channel?.close();
+}

@@ -55,7 +55,7 @@ for (const [version, alias] of Object.entries(VERSIONS)) {
   describe(`ai ${version}`, () => {
     const running = useRelay('js');
 
-    async function openApp(t, source, query = '') {
+    async function openApp(t, source, query = '', fault) {
       const stdin = { contents: source + MOUNT, loader: 'jsx', resolveDir: root };
       const options = { bundle: true, write: false, format: 'esm', jsx: 'automatic', absWorkingDir: root };
       const { outputFiles } = await build({ ...options, stdin, alias });
@@ -64,7 +64,7 @@ for (const [version, alias] of Object.entries(VERSIONS)) {
         '/': '<main></main><script type="module" src="/pkg/dist/app.js"></script>',
         '/pkg/dist/app.js': outputFiles[0].text,
       };
-      const network = await startNetwork(t, running.relay, undefined, files);
+      const network = await startNetwork(t, running.relay, fault, files);
       const page = await openPage(t, `${network.url}/${query}`);
       return { page, seen: network.seen, shows: (text) => page.getByText(text, { exact: true }).waitFor() };
     }
@@ -114,7 +114,7 @@ for (const [version, alias] of Object.entries(VERSIONS)) {
         await page.getByText('Stop').click();
         await call.closed;
       }
-      assert.deepEqual(await page.evaluate('Object.keys(sessionStorage)'), ['chat']);
+      await page.waitForFunction(`Object.keys(sessionStorage).join() === 'chat'`);
       (await ask(page)).response.writeHead(400).end('{"error":"No such model"}');
       assert.match(await page.getByRole('alert').textContent(), /No such model/);
     });
@@ -180,6 +180,38 @@ for (const [version, alias] of Object.entries(VERSIONS)) {
       await page.evaluate('chat.stop()');
       await call.closed;
       await page.waitForFunction(`chat.status === 'ready' && !chat.error`);
+    });
+
+    test('a reload before the start is answered finds the same job', async (t) => {
+      let reloaded = false;
+      const lose = ({ method }) => ({ lose: method === 'POST' && !reloaded });
+      const { page, shows } = await openApp(t, TOOL_CHAT, '', lose);
+      const call = await send(page);
+      const calls = running.upstream.calls.length;
+      await page.reload();
+      reloaded = true;
+      call.send('Found');
+      call.finish();
+      await shows('Found');
+      assert.equal(running.upstream.calls.length, calls);
+    });
+
+    test('a Stop that has not reached the relay is sent by the next page', async (t) => {
+      let away = true;
+      const { page, shows } = await openApp(
+        t,
+        TOOL_CHAT,
+        '',
+        ({ method }) => away && method === 'DELETE' && { status: 502 },
+      );
+      const call = await send(page);
+      call.send('a');
+      await shows('a');
+      await page.evaluate('chat.stop()');
+      await page.reload();
+      await page.waitForFunction(`window.chat?.status === 'ready'`);
+      away = false;
+      await call.closed;
     });
 
     test('resuming twice does not cancel the job', async (t) => {

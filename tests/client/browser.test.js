@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { until } from '../../scripts/processes.ts';
 import { firstExample } from '../support/docs.js';
-import { openPage, serveSite } from '../support/page.js';
+import { openPage, plainHttp, serveSite } from '../support/page.js';
 import { byHand, piece, scripted, startRelay, token } from '../support/relay.js';
 import { answerOf, RELAYS, startNetwork, text, USAGE, useRelay } from './network.js';
 
@@ -63,14 +63,15 @@ for (const kind of RELAYS) {
       assert.deepEqual([await eventsOf(page, 6), running.upstream.calls.length], [answerOf(5), calls]);
     });
 
-    test('the documented example carries on after a reload', async (t) => {
+    test('the documented example carries on after a reload, on plain http', async (t) => {
       const imports = JSON.stringify({ imports: { 'inbrowser/client': '/pkg/dist/client.js' } });
       // The mock upstream reads the prompt as its script, and `{}` leaves the answer to the test.
       const example = firstExample('client.md').replace('Tell me a story', '{}');
       const html = `<script type="importmap">${imports}</script><script type="module">${example}</script>`;
       const { url } = await startNetwork(t, running.relay, undefined, { '/': html });
       const calls = running.upstream.calls.length;
-      const [call, page] = await Promise.all([running.upstream.nextCall(), openPage(t, url)]);
+      const [call, page] = await Promise.all([running.upstream.nextCall(), openPage(t, plainHttp(url))]);
+      assert.equal(await page.evaluate('isSecureContext'), false);
       call.send('Once');
       await page.getByText('Once').waitFor();
       await page.reload();

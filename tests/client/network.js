@@ -28,15 +28,15 @@ export function useRelay(kind, options) {
 
 /**
  * Serves `files` and the package, and passes `/api/` on to `relay`. `fault(request)` may give
- * `{status}` to answer in its place, `{hold}`, a promise to wait for first, `{lose: true}` to drop the
+ * `{status, body?}` to answer in its place, `{hold}`, a promise to wait for first, `{lose: true}` to drop the
  * answer, or `{cutAfter}`, a number of bytes. `freeze()` silences the open streams for good.
  */
 export async function startNetwork(t, relay, fault = () => {}, files = {}) {
   let epoch = 0;
   const network = await serve(t, async (response, request) => {
     if (!request.url.startsWith('/api/')) return serveFile(response, request, files);
-    const { status, hold, lose, cutAfter = Infinity } = fault(request) ?? {};
-    if (status) return response.writeHead(status).end('<h1>Bad gateway</h1>');
+    const { status, body = '<h1>Bad gateway</h1>', hold, lose, cutAfter = Infinity } = fault(request) ?? {};
+    if (status) return response.writeHead(status).end(body);
     await hold;
     const opened = epoch;
     try {

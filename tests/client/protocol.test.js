@@ -71,6 +71,17 @@ test('a job is over when its log ends or it is gone, and not when it is out of r
     [(response) => response.socket.destroy(), 'unreachable', false],
     [refusal(401, 'unauthorized'), 'unauthorized', false],
     [(response) => response.end('<h1>Log in</h1>'), 'bad_response', false],
+    [refusal(416, 'log_lost'), 'log_lost', false],
+    [refusal(400, 'bad_request'), 'bad_request', false],
+    [refusal(404, 'bad_request'), 'bad_request', false],
+    [refusal(404, 'NO_ROUTE'), 'bad_response', false],
+    ...[404, 405, 416, 421].map((status) => [
+      (response) => response.writeHead(status).end(),
+      'bad_response',
+      false,
+    ]),
+    [(response) => response.writeHead(400).end(), 'bad_request', false],
+    ['data: [DONE]\n\n', 'unreachable', false],
     [refusal(500, 'internal'), 'internal', false],
     [refusal(429, 'rate_limited'), 'rate_limited', false],
     [refusal(502, 'store_failed'), 'store_failed', false],
@@ -81,6 +92,53 @@ test('a job is over when its log ends or it is gone, and not when it is out of r
     const seen = [];
     for await (const event of job) seen.push([event.code ?? event.kind, job.over]);
     assert.deepEqual(seen, [[ending, over]]);
+  }
+});
+
+test("a proxy's nonsense in mid-answer is waited out, and costs no event", async (t) => {
+  const bare = (status, body) => (response) => response.writeHead(status).end(body);
+  const nonsense = [
+    ...[400, 404, 405, 410, 416, 421, 204].map((status) => bare(status)),
+    bare(404, '404 page not found'),
+    bare(404, '{"error":"Not Found"}'),
+    bare(200, '<h1>Welcome to our hotel</h1>'),
+    'data: {"other":"service"}\n\ndata: [DONE]\n\n',
+  ];
+  const { client } = await scripted(t, [frame(0, A), ...nonsense, frame(1, B) + frame(2, USAGE)], {
+    reconnectDelayMs: 0,
+  });
+  assert.deepEqual(await collect(client.resume('j')), [A, B, USAGE]);
+});
+
+test('nonsense in place of a retried start does not abandon its job', async (t) => {
+  const answers = [
+    (response) => response.socket.destroy(),
+    (response) => response.writeHead(404).end(),
+    (response) => response.writeHead(201).end('{"jobId":"j"}'),
+    frame(0, USAGE),
+  ];
+  assert.deepEqual(await collect((await scripted(t, answers)).client.stream(REQUEST)), [USAGE]);
+});
+
+test("the app's own refusal of a start ends it at once, with its message and status", async (t) => {
+  const message = 'Your plan is used up.';
+  for (const [status, body, code, headers] of [
+    [402, { error: message }, 'rate_limited'],
+    [402, { error: { message, type: 'billing' } }, 'rate_limited'],
+    [402, message, 'rate_limited', { 'content-type': 'text/html' }],
+    [403, { statusCode: 403, error: 'Forbidden', message }, 'unauthorized'],
+    [422, { message, code: 'own_code' }, 'bad_request'],
+    [429, { error: message, code: 'rate_limited', retryable: false }, 'rate_limited'],
+    [429, { message }, 'rate_limited', { 'x-should-retry': 'false' }],
+    [503, { message, retryable: false }, 'unreachable'],
+  ]) {
+    const sent = typeof body === 'string' ? body : JSON.stringify(body);
+    const { client, requests } = await scripted(t, [
+      (response) => response.writeHead(status, headers).end(sent),
+    ]);
+    const [job, failure] = [client.stream(REQUEST), { message, code, status, retryable: false }];
+    assert.deepEqual([await collect(job), requests.length], [[{ kind: 'error', ...failure }], 1]);
+    await assert.rejects(job.jobId, failure);
   }
 });
 
@@ -150,7 +208,7 @@ test('an abort of a ModelClient ends its refused start too', async (t) => {
 });
 
 test('a cancel has the content type that origin checks ask for', async (t) => {
-  const { client, requests } = await scripted(t, ['']);
+  const { client, requests } = await scripted(t, [(response) => response.writeHead(204).end()]);
   await client.cancel('j');
   assert.equal(requests[0].headers['content-type'], 'application/json');
 });
@@ -191,7 +249,7 @@ test('`fetchImpl` gets each request, and callbacks that throw end nothing', asyn
     Response.json({ jobId: 'a/b' }),
     undefined,
     new Response(frame(0, USAGE), { headers: SSE }),
-    new Response(),
+    new Response(null, { status: 204 }),
   ];
   const client = createResumableClient({
     startUrl: '/job/?v=1',
@@ -221,7 +279,8 @@ test('bad arguments are named, and nothing is sent', async (t) => {
   for (const [events, named] of [
     [createResumableClient().stream(REQUEST), /startUrl/],
     [streamWith({ startUrl: '/relative-in-node' }), /startUrl/],
-    [streamWith({ headers: { a: 'b\nc' } }), /headers/],
+    [streamWith({ headers: { a: 'hunter2\nc' } }), /^(?!.*hunter2).*headers/s],
+    [client.resume('j', { from: '3' }), /from/],
     [streamWith({ idleTimeoutMs: Number.NaN }), /idleTimeoutMs/],
     [streamWith({ onReconnect: 'log' }), /onReconnect/],
     [client.stream({ ...REQUEST, topK: 1n }), /JSON/],
@@ -231,7 +290,11 @@ test('bad arguments are named, and nothing is sent', async (t) => {
     [client.resume(null), /jobId/],
   ]) {
     const [{ code, message }, ...rest] = await collect(events);
-    assert.deepEqual([code, named.test(message), rest], ['bad_request', true, []], message);
+    assert.deepEqual(
+      [code, named.test(message), rest, events.over],
+      ['bad_request', true, [], false],
+      message,
+    );
   }
   assert.deepEqual(requests, []);
 });

@@ -4,8 +4,8 @@ use std::future::ready;
 
 use futures::stream::{self, LocalBoxStream};
 use futures::{Stream, StreamExt};
-use inbrowser_contract::{DEFAULT_MAX_ATTEMPTS, ErrorCode, with_retry};
-use inbrowser_js::{EventPull, abortable_turn, iterate_call, sleep, to_error, to_failure};
+use inbrowser_contract::{DEFAULT_MAX_ATTEMPTS, with_retry};
+use inbrowser_js::{EventPull, abortable_turn, iterate_call, sleep, to_error};
 use js_sys::{Function, Math};
 use wasm_bindgen::prelude::*;
 use web_sys::AbortSignal;
@@ -61,7 +61,6 @@ impl Drop for CancelOnDrop {
 /// The events of `chat(signal)`, whose signal fires when they are dropped. A throw becomes an event.
 fn open(chat: &Function) -> LocalBoxStream<'static, Event> {
     let chat = chat.clone();
-    let thrown = |error| to_failure(&error, ErrorCode::UpstreamFailed).into();
     let steps = iterate_call(move |signal| chat.call1(&JsValue::NULL, signal));
-    steps.map(move |step| step.map_or_else(thrown, Event)).boxed_local()
+    steps.map(move |step| step.map_or_else(Event::thrown, Event)).boxed_local()
 }

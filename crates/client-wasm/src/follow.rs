@@ -5,9 +5,7 @@ use std::pin::pin;
 use futures::channel::{mpsc, oneshot};
 use futures::{FutureExt, StreamExt, future, stream};
 use inbrowser_contract::{ErrorCode, Failure, TurnEvent, before, holding};
-use inbrowser_js::{
-    EventPull, aborted, check_signal, chunks, describe, sleep, spawn, to_error, to_failure, to_js,
-};
+use inbrowser_js::{EventPull, aborted, check_signal, chunks, describe, get, sleep, spawn, to_js};
 use js_sys::{Function, Math, Promise};
 use serde::Serialize;
 use tsify::Tsify;
@@ -15,8 +13,8 @@ use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::AbortSignal;
 
-use crate::event::Event;
-use crate::host::online;
+use crate::event::{Event, to_error};
+use crate::host::{Lifecycle, online};
 use crate::http::{Call, send};
 use crate::machine::{Cursor, ReconnectReason, Retries, Setback, Step};
 use crate::options::{Options, notify, number};
@@ -34,7 +32,7 @@ pub struct ReconnectInfo {
 
 /// The events of job `job_id` from event `from`. Reading runs ahead of the caller, so a slow
 /// loop never looks like a dead connection. It stops with `signal`, or when the result is freed.
-/// `on_over` is called once there is nothing more to read, here or by resuming.
+/// `on_over` is called when the relay has said that the job has ended, is gone or can never begin.
 #[wasm_bindgen]
 pub fn follow(
     options: JsValue,
@@ -44,7 +42,7 @@ pub fn follow(
     on_over: Function,
 ) -> Result<EventPull, JsValue> {
     let options = check_signal(&signal).and_then(|()| Options::read(&options));
-    let options = options.map_err(|failure| to_error(&failure))?;
+    let options = options.map_err(|failure| to_error(&failure.into()))?;
     let (events, received) = mpsc::unbounded();
     let (attached, freed) = oneshot::channel::<()>();
     let received = received.take_until(aborted(signal.clone()));
@@ -66,26 +64,31 @@ async fn read_job(
     events: &mpsc::UnboundedSender<Event>,
     on_over: &Function,
 ) {
+    let job_id = match JsFuture::from(job_id).await {
+        Ok(job_id) => job_id.as_string().unwrap_or_default(),
+        Err(error) => return end(events, on_over, get(&error, "over").is_truthy(), Some(error)),
+    };
     let outcome = async {
-        let job_id = JsFuture::from(job_id).await;
-        let job_id = job_id.map_err(|error| to_failure(&error, ErrorCode::BadRequest))?;
-        let (job_id, from) = (job_id.as_string().unwrap_or_default(), number("from", &from, 0, 0)?);
+        let from = number("from", &from, 0, 0)?;
         let (cursor, retries) = (Cursor::new(from), options.retries());
         Reader { options, job_id, from, cursor, retries, events }.run().await
     };
-    let outcome = outcome.await;
-    if outcome.as_ref().err().is_none_or(is_final) {
-        notify(Some(on_over), &JsValue::UNDEFINED);
-    }
-    if let Err(failure) = outcome {
-        let _ = events.unbounded_send(failure.into());
+    match outcome.await {
+        Ok(()) => end(events, on_over, true, None),
+        Err(setback) => end(events, on_over, setback.job_is_gone(), Some(to_error(&setback))),
     }
 }
 
-/// Whether the job is gone, or can never begin. After any other failure to read it, it may be running.
-fn is_final(failure: &Failure) -> bool {
-    use ErrorCode::{BadRequest, Conflict, Incomplete, LogLost, NotFound, TooLarge};
-    matches!(failure.code, NotFound | LogLost | Incomplete | BadRequest | TooLarge | Conflict)
+fn end(
+    events: &mpsc::UnboundedSender<Event>,
+    on_over: &Function,
+    over: bool,
+    error: Option<JsValue>,
+) {
+    notify(over.then_some(on_over), &JsValue::UNDEFINED);
+    if let Some(error) = error {
+        let _ = events.unbounded_send(Event::failed(&error, ErrorCode::BadRequest));
+    }
 }
 
 struct Reader<'a> {
@@ -98,8 +101,9 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    async fn run(mut self) -> Result<(), Failure> {
-        let mut lifecycle = Lifecycle::install(self.options.install_lifecycle.as_ref());
+    async fn run(mut self) -> Result<(), Setback> {
+        let mut lifecycle =
+            Lifecycle::install(&[&self.options.install_lifecycle, &self.options.on_make_way]);
         loop {
             let setback = match before(lifecycle.cut(), self.read_connection()).await {
                 Some(Ok(())) => return Ok(()),
@@ -107,7 +111,7 @@ impl Reader<'_> {
                 None => Setback::lost(ReconnectReason::Lifecycle, "cut"),
             };
             let wait_ms = self.retries.after(setback.remedy, online(), Math::random());
-            let wait_ms = wait_ms.ok_or(setback.failure)?;
+            let Some(wait_ms) = wait_ms else { return Err(setback) };
             let (attempt, received) = (self.retries.attempt(), self.cursor.offset());
             let info = ReconnectInfo { attempt, received, reason: setback.reason };
             notify(self.options.on_reconnect.as_ref(), &to_js(&info));
@@ -123,11 +127,10 @@ impl Reader<'_> {
 
         let url = &self.options.stream_url(&self.job_id, self.cursor.offset())?;
         let headers = &[("accept", "text/event-stream")];
-        let call = Call { method: "GET", url, headers, body: None };
+        let call = Call { method: "GET", url, headers, body: None, urgent: false };
         let answer = before(silence(), send(self.options, &call)).await.ok_or_else(idle)??;
-        let content_type = answer.response.headers().get("content-type").unwrap_or_default();
-        if !content_type.starts_with("text/event-stream") {
-            return Err(Setback::status(answer.response.status(), None, 0));
+        if !answer.header("content-type").starts_with("text/event-stream") {
+            return Err(answer.unexpected());
         }
         self.retries.accepted();
 
@@ -145,7 +148,10 @@ impl Reader<'_> {
                     Step::Gap => return Err(broke("events were skipped".into())),
                     // Whoever resumes at the very end has had the terminal event before.
                     Step::Done if self.cursor.offset() == self.from => return Ok(()),
-                    Step::Done => return Err(Failure::incomplete().into()),
+                    Step::Done => {
+                        let _ = self.events.unbounded_send(Failure::incomplete().into());
+                        return Ok(());
+                    }
                 }
                 self.retries.heard();
             }
@@ -160,33 +166,4 @@ fn deliver(events: &mpsc::UnboundedSender<Event>, json: &str) -> bool {
         let last = event.is_terminal();
         events.unbounded_send(event).is_err() || last
     })
-}
-
-/// The app's `installLifecycle`, for as long as one stream is read.
-struct Lifecycle {
-    cuts: mpsc::UnboundedReceiver<()>,
-    cleanup: Option<Function>,
-}
-
-impl Lifecycle {
-    fn install(install: Option<&Function>) -> Self {
-        let (cut, cuts) = mpsc::unbounded();
-        // JavaScript owns the function, so a call after the clean-up is harmless.
-        let cut = Closure::<dyn Fn()>::new(move || drop(cut.unbounded_send(()))).into_js_value();
-        Self { cuts, cleanup: notify(install, &cut).and_then(|cleanup| cleanup.dyn_into().ok()) }
-    }
-
-    /// Resolves at the next cut. Cuts that come together count as one.
-    async fn cut(&mut self) {
-        if self.cuts.next().await.is_none() {
-            return future::pending().await;
-        }
-        while self.cuts.try_recv().is_ok() {}
-    }
-}
-
-impl Drop for Lifecycle {
-    fn drop(&mut self) {
-        notify(self.cleanup.as_ref(), &JsValue::UNDEFINED);
-    }
 }

@@ -1,15 +1,28 @@
 //! One request to the relay.
 
-use gloo_net::http::{Request, Response};
 use inbrowser_contract::Failure;
 use inbrowser_js::{AbortOnDrop, describe, get};
-use js_sys::{Date, Function, JSON, Promise, Reflect};
+use js_sys::{Date, JSON, Promise};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
-use web_sys::{Headers, RequestCache, RequestInit};
+use web_sys::{Headers, Request, RequestCache, RequestInit, Response};
 
-use crate::machine::{ReconnectReason, Setback};
+use crate::event::set;
+use crate::machine::{ReconnectReason, Refusal, Setback};
 use crate::options::Options;
+
+/// Also sent without a body: Astro refuses a `DELETE` that has no type.
+pub const JSON_TYPE: (&str, &str) = ("content-type", "application/json");
+pub const KEY_HEADER: &str = "idempotency-key";
+
+/// A longer text is a document, and no message for a person.
+const MAX_MESSAGE_BYTES: usize = 1000;
+
+#[wasm_bindgen]
+extern "C" {
+    #[wasm_bindgen(catch)]
+    fn fetch(request: &Request) -> Result<JsValue, JsValue>;
+}
 
 /// A request that is safe to repeat.
 pub struct Call<'a> {
@@ -17,6 +30,8 @@ pub struct Call<'a> {
     pub url: &'a str,
     pub headers: &'a [(&'static str, &'a str)],
     pub body: Option<&'a str>,
+    /// The page may be gone before `headers` could answer, so their last answer serves.
+    pub urgent: bool,
 }
 
 /// A successful answer. Dropping it closes its connection.
@@ -26,52 +41,66 @@ pub struct Answer {
 }
 
 impl Answer {
-    /// The body's JSON, or `undefined` if it is something else.
-    pub async fn json(&self) -> Result<JsValue, Setback> {
-        let text = self.response.text().await.map_err(|error| failed(&error.to_string()))?;
-        Ok(JSON::parse(&text).unwrap_or_default())
+    pub fn header(&self, name: &str) -> String {
+        self.response.headers().get(name).ok().flatten().unwrap_or_default()
     }
 
-    async fn into_setback(self) -> Setback {
-        let wait_ms = self.response.headers().get("retry-after").map(|wait| {
-            let until_date = || (Date::parse(&wait) - Date::now()) as u32;
-            wait.parse::<u32>()
-                .map_or_else(|_| until_date(), |seconds| seconds.saturating_mul(1000))
-        });
-        let body = self.json().await.unwrap_or_default();
-        let code = get(&body, "code").as_string().and_then(|code| code.parse().ok());
-        let told =
-            code.zip(get(&body, "error").as_string()).map(|(code, text)| Failure::new(code, text));
-        Setback::status(self.response.status(), told, wait_ms.unwrap_or(0))
+    pub async fn text(&self) -> Result<String, Setback> {
+        Ok(settle(self.response.text().map(Into::into), "").await?.as_string().unwrap_or_default())
+    }
+
+    /// The setback of a success that is not the relay's, such as a portal's page.
+    pub fn unexpected(&self) -> Setback {
+        Refusal { status: self.response.status(), ..Refusal::default() }.into()
+    }
+
+    async fn into_refusal(self) -> Refusal {
+        let wait = self.header("retry-after");
+        let until_date = |_| (Date::parse(&wait) - Date::now()) as u32;
+        let retry_after_ms =
+            wait.parse().map_or_else(until_date, |seconds: u32| seconds.saturating_mul(1000));
+
+        let text = self.text().await.unwrap_or_default();
+        let body = JSON::parse(&text).unwrap_or_default();
+        let error = get(&body, "error");
+        let code = get(&body, "code").as_string().filter(|_| error.is_string());
+        let plain = !body.is_object()
+            && text.len() <= MAX_MESSAGE_BYTES
+            && !text.as_bytes().contains(&b'<');
+        let written = [get(&body, "message"), get(&error, "message"), error, body.clone()];
+        Refusal {
+            status: self.response.status(),
+            message: written
+                .iter()
+                .find_map(JsValue::as_string)
+                .or(plain.then_some(text))
+                .filter(|it| !it.is_empty()),
+            code: code.and_then(|code| code.parse().ok()),
+            retry_after_ms,
+            lasting: get(&body, "retryable") == false || self.header("x-should-retry") == "false",
+        }
     }
 }
 
 pub async fn send(options: &Options, call: &Call<'_>) -> Result<Answer, Setback> {
     // A token refresh fails while the network is down, so this failure is retried like that one.
-    let headers = match options.headers.dyn_ref::<Function>() {
-        Some(ask) => settle(ask.call0(&JsValue::NULL), "`headers` threw ")
-            .await
-            .map_err(|unsent| Setback { refused: true, ..unsent })?,
-        None => options.headers.clone(),
-    };
+    let headers = settle(options.headers(call.urgent), "`headers` threw ").await;
+    let headers = headers.map_err(|unsent| Setback { refused: true, ..unsent })?;
     let connection = AbortOnDrop::default();
+    // The browser's own message would quote the header or the URL, which may hold a token.
+    let unsendable =
+        |_| Failure::bad_request("Fix `startUrl`, `headers` or `credentials`: one is not valid.");
     let init = init(options, call, &headers, &connection).map_err(unsendable)?;
-    let response = match &options.fetch_impl {
-        Some(fetch) => {
-            let response = settle(fetch.call2(&JsValue::NULL, &call.url.into(), &init), "").await?;
-            if get(&response, "headers").is_undefined() {
-                return Err(Failure::bad_request("Make `fetchImpl` return a `Response`.").into());
-            }
-            Response::from(response.unchecked_into::<web_sys::Response>())
-        }
-        None => {
-            let request = web_sys::Request::new_with_str_and_init(call.url, &init);
-            let request = Request::from(request.map_err(unsendable)?);
-            request.send().await.map_err(|error| failed(&error.to_string()))?
-        }
+    let sent = match &options.fetch_impl {
+        Some(fetch) => fetch.call2(&JsValue::NULL, &call.url.into(), &init),
+        None => fetch(&Request::new_with_str_and_init(call.url, &init).map_err(unsendable)?),
     };
-    let answer = Answer { response, _connection: connection };
-    if answer.response.ok() { Ok(answer) } else { Err(answer.into_setback().await) }
+    let response = settle(sent, "").await?;
+    if get(&response, "headers").is_undefined() {
+        return Err(Failure::bad_request("Make `fetchImpl` return a `Response`.").into());
+    }
+    let answer = Answer { response: response.unchecked_into(), _connection: connection };
+    if answer.response.ok() { Ok(answer) } else { Err(answer.into_refusal().await.into()) }
 }
 
 fn init(
@@ -89,22 +118,16 @@ fn init(
     init.set_signal(Some(&connection.signal()));
     // Otherwise Chromium holds a second tab's stream back until the first has ended.
     init.set_cache(RequestCache::NoStore);
-    Reflect::set(&init, &"credentials".into(), &options.credentials)?;
+    set(&init, "credentials", &options.credentials);
+    // A cancel must outlive its page.
+    set(&init, "keepalive", call.method == "DELETE");
     Ok(init)
 }
 
 async fn settle(result: Result<JsValue, JsValue>, context: &str) -> Result<JsValue, Setback> {
     let promise = result.map_or_else(|error| Promise::reject(&error), |ok| Promise::resolve(&ok));
-    JsFuture::from(promise).await.map_err(|error| failed(&[context, &describe(&error)].concat()))
-}
-
-fn failed(detail: &str) -> Setback {
-    Setback::lost(ReconnectReason::ConnectFailed, detail)
-}
-
-fn unsendable(error: JsValue) -> Failure {
-    Failure::bad_request(format!(
-        "Fix `startUrl`, `headers` or `credentials`: {}.",
-        describe(&error)
-    ))
+    let failed = |error| {
+        Setback::lost(ReconnectReason::ConnectFailed, &[context, &describe(&error)].concat())
+    };
+    JsFuture::from(promise).await.map_err(failed)
 }

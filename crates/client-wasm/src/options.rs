@@ -12,16 +12,20 @@ pub struct Options {
     pub start_url: String,
     stream_url: Option<Function>,
     cancel_url: Option<Function>,
-    pub headers: JsValue,
+    headers: Option<Function>,
     pub credentials: JsValue,
     pub start_timeout_ms: u32,
     pub idle_timeout_ms: u32,
     max_attempts: u32,
-    reconnect_delay_ms: u32,
+    pub reconnect_delay_ms: u32,
     pub on_reconnect: Option<Function>,
     pub on_consumer_abort: Option<Function>,
     pub fetch_impl: Option<Function>,
     pub install_lifecycle: Option<Function>,
+    /// These three are in pkg/src/lifecycle.ts.
+    pub watch_page: Option<Function>,
+    pub make_way: Option<Function>,
+    pub on_make_way: Option<Function>,
 }
 
 impl Options {
@@ -39,7 +43,7 @@ impl Options {
             start_url: start_url.ok_or_else(no_url)?,
             stream_url: function("streamUrl")?,
             cancel_url: function("cancelUrl")?,
-            headers: get(options, "headers"),
+            headers: function("headers")?,
             credentials: get(options, "credentials"),
             start_timeout_ms: number("startTimeoutMs", 1, 10_000)?,
             idle_timeout_ms: number("idleTimeoutMs", 1, 45_000)?,
@@ -49,7 +53,17 @@ impl Options {
             on_consumer_abort: function("onConsumerAbort")?,
             fetch_impl: function("fetchImpl")?,
             install_lifecycle: function("installLifecycle")?,
+            watch_page: function("watchPage")?,
+            make_way: function("makeWay")?,
+            on_make_way: function("onMakeWay")?,
         })
+    }
+
+    /// The caller's headers, or their promise. With `latest`, those of the request before will do.
+    pub fn headers(&self, latest: bool) -> Result<JsValue, JsValue> {
+        self.headers
+            .as_ref()
+            .map_or(Ok(JsValue::UNDEFINED), |ask| ask.call1(&JsValue::NULL, &latest.into()))
     }
 
     pub fn retries(&self) -> Retries {

@@ -8,7 +8,7 @@ pub enum Step {
     Event(String),
     /// The relay is there, and the model is quiet.
     Ping,
-    /// Events were skipped, so this connection is of no more use.
+    /// Events were skipped, or the stream is not the relay's, so this connection is of no more use.
     Gap,
     /// The job is over.
     Done,
@@ -18,6 +18,7 @@ pub enum Step {
 pub struct Cursor {
     offset: u32,
     parser: Parser,
+    /// Whether this connection has had a frame of the relay's.
     greeted: bool,
 }
 
@@ -49,20 +50,24 @@ impl Cursor {
     }
 
     fn step(&mut self, frame: Frame) -> Option<Step> {
-        let greeted = std::mem::replace(&mut self.greeted, true);
-        match frame {
+        let (id, data) = match frame {
             // The opening comment proves nothing: a relay in a crash loop sends it too.
-            Frame::Comment => greeted.then_some(Step::Ping),
-            Frame::Stray(_) => None,
-            Frame::Event { data, .. } if data == DONE_DATA => Some(Step::Done),
-            Frame::Event { id, data } => match id.and_then(|id| id.parse::<u32>().ok()) {
-                Some(id) if id < self.offset => None,
-                Some(id) if id > self.offset => Some(Step::Gap),
-                _ => {
-                    self.offset = self.offset.saturating_add(1);
-                    Some(Step::Event(data))
-                }
-            },
+            Frame::Comment => {
+                return std::mem::replace(&mut self.greeted, true).then_some(Step::Ping);
+            }
+            Frame::Stray(_) => return None,
+            Frame::Event { id, data } => (id.and_then(|id| id.parse::<u32>().ok()), data),
+        };
+        self.greeted |= id.is_some();
+        match id {
+            _ if !self.greeted => Some(Step::Gap),
+            _ if data == DONE_DATA => Some(Step::Done),
+            Some(id) if id < self.offset => None,
+            Some(id) if id > self.offset => Some(Step::Gap),
+            _ => {
+                self.offset = self.offset.saturating_add(1);
+                Some(Step::Event(data))
+            }
         }
     }
 }

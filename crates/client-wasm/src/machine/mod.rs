@@ -2,8 +2,10 @@
 
 mod cursor;
 mod retries;
+mod setback;
 #[cfg(test)]
 mod tests;
 
 pub use cursor::{Cursor, Step};
-pub use retries::{ReconnectReason, Remedy, Retries, Setback};
+pub use retries::Retries;
+pub use setback::{ReconnectReason, Refusal, Remedy, Setback};

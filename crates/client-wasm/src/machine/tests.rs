@@ -1,4 +1,4 @@
-use inbrowser_contract::{ErrorCode, Failure, sse};
+use inbrowser_contract::{ErrorCode, sse};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -78,7 +78,14 @@ fn nothing_is_read_past_a_gap() {
 
 #[test]
 fn events_without_ids_are_counted() {
-    assert_eq!(steps(4, "data: a\n\n"), (vec![Step::Event("a".into())], 5));
+    assert_eq!(steps(4, ": stream-open\n\ndata: a\n\n"), (vec![Step::Event("a".into())], 5));
+}
+
+#[test]
+fn another_servers_stream_neither_moves_the_offset_nor_ends_the_job() {
+    for stream in ["data: a\n\n", sse::DONE] {
+        assert_eq!(steps(4, stream), (vec![Step::Gap], 4));
+    }
 }
 
 #[test]
@@ -106,16 +113,40 @@ fn headers_are_refreshed_once_for_each_expiry() {
     assert_eq!(retries.after(Remedy::FreshHeaders, true, 0.0), None);
 }
 
-#[test]
-fn only_passing_statuses_are_retried_and_no_sooner_than_asked() {
-    let wait =
-        |status| Retries::new(9, 300).after(Setback::status(status, None, 7000).remedy, true, 0.0);
-    assert_eq!([408, 429, 500, 502, 503].map(wait), [Some(7000); 5]);
-    assert_eq!([302, 400, 403, 404, 409, 413, 416].map(wait), [None; 7]);
+fn refusal(status: u16, code: Option<ErrorCode>) -> Refusal {
+    Refusal { status, code, retry_after_ms: 7000, ..Refusal::default() }
 }
 
 #[test]
-fn a_log_that_is_too_short_is_lost_whatever_the_body_says() {
-    let told = Failure::new(ErrorCode::BadRequest, "from is past the end");
-    assert_eq!(Setback::status(416, Some(told), 0).failure.code, ErrorCode::LogLost);
+fn passing_statuses_are_retried_no_sooner_than_asked_unless_marked_as_lasting() {
+    let wait =
+        |refusal: Refusal| Retries::new(9, 300).after(Setback::from(refusal).remedy, true, 0.0);
+    for status in [408, 429, 500, 502, 503] {
+        assert_eq!(wait(refusal(status, None)), Some(7000));
+        assert_eq!(wait(Refusal { lasting: true, ..refusal(status, None) }), None);
+    }
+    for status in [400, 403, 404, 409, 413, 416] {
+        assert_eq!(wait(refusal(status, Some(ErrorCode::BadRequest))), None);
+    }
+}
+
+#[test]
+fn no_status_ends_a_job_without_the_relays_code() {
+    for status in 100..600 {
+        let bare = Setback::from(refusal(status, None));
+        assert!(!bare.job_is_gone() && !bare.start_is_invalid(), "{status}");
+        let gone = |code| Setback::from(refusal(status, Some(code))).job_is_gone();
+        assert_eq!(gone(ErrorCode::NotFound), status == 404);
+        assert!(!gone(ErrorCode::BadRequest) && !gone(ErrorCode::LogLost));
+    }
+}
+
+#[test]
+fn a_strangers_answer_is_doubted_briefly_until_the_relay_has_been_reached() {
+    let doubts = |mut retries: Retries| {
+        std::iter::from_fn(|| retries.after(Remedy::Doubt, true, 0.0)).count()
+    };
+    let mut reached = Retries::new(20, 300);
+    reached.accepted();
+    assert_eq!([doubts(Retries::new(20, 300)), doubts(reached)], [5, 20]);
 }
