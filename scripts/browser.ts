@@ -24,7 +24,14 @@ export function chromiumPath(): string {
   return path;
 }
 
-/** Starts headless Chromium. */
-export function launchChromium(args: readonly string[] = []): Promise<Browser> {
-  return chromium.launch({ executablePath: chromiumPath(), args: [...QUIET, ...args] });
+/** Starts headless Chromium. Playwright turns the back-forward cache off, unless it is asked for here. */
+export function launchChromium(
+  args: readonly string[] = [],
+  { backForwardCache = false } = {},
+): Promise<Browser> {
+  return chromium.launch({
+    executablePath: chromiumPath(),
+    args: [...QUIET, ...args],
+    ignoreDefaultArgs: backForwardCache ? ['--disable-back-forward-cache'] : [],
+  });
 }

@@ -8,8 +8,15 @@ import { serve } from './loopback.js';
 
 const TYPES = { '.js': 'text/javascript', '.wasm': 'application/wasm' };
 
-let launching;
-after(async () => (await launching)?.close());
+const PLAIN_HOST = 'plain.test';
+
+const browsers = new Map();
+after(async () => {
+  for (const launching of browsers.values()) await (await launching).close();
+});
+
+/** A loopback `origin` under a name that makes its pages plain http, with none of a secure context's APIs. */
+export const plainHttp = (origin) => origin.replace('127.0.0.1', PLAIN_HOST);
 
 /** Answers with pkg/ under `/pkg/`, `files` (path → text), and a blank page everywhere else. */
 export async function serveFile(response, request, files) {
@@ -26,9 +33,12 @@ export function serveSite(t, files = {}) {
 }
 
 /** Opens `url` in a fresh profile, until test `t` ends. An uncaught error in the page fails the test. */
-export async function openPage(t, url) {
-  launching ??= launchChromium();
-  const context = await (await launching).newContext();
+export async function openPage(t, url, { backForwardCache = false } = {}) {
+  if (!browsers.has(backForwardCache)) {
+    const args = [`--host-resolver-rules=MAP ${PLAIN_HOST} 127.0.0.1`];
+    browsers.set(backForwardCache, launchChromium(args, { backForwardCache }));
+  }
+  const context = await (await browsers.get(backForwardCache)).newContext();
   const errors = [];
   context.on('weberror', (report) => errors.push(report.error()));
   t.after(async () => {
