@@ -11,27 +11,58 @@ const engine = createWorkerEngine({
   },
 });
 
-const field = { type: 'string', maxLength: 80 };
-const jsonSchema = {
-  type: 'object',
-  properties: { name: field, company: field, email: field },
-  required: ['name', 'company', 'email'],
-  additionalProperties: false,
-};
+/**
+ * The schema constrains the answer, but the model does not read it. A small model learns the task from examples.
+ * @type {import('inbrowser/local').EngineMessage[]}
+ */
+const instructions = [
+  {
+    role: 'system',
+    text: "Extract the person's name, company and email from the text, as JSON. Copy them exactly. Leave a field empty if the text does not have it.",
+  },
+  {
+    role: 'user',
+    text: 'Please send the contract to Tom Berg (t.berg@acme.example), who runs sales at Acme Steel.',
+  },
+  {
+    role: 'assistant',
+    text: '{"name": "Tom Berg", "company": "Acme Steel", "email": "t.berg@acme.example"}',
+  },
+  { role: 'user', text: 'I met Mei Tanaka of Blue Harbor at the fair.' },
+  { role: 'assistant', text: '{"name": "Mei Tanaka", "company": "Blue Harbor", "email": ""}' },
+  { role: 'user', text: 'Thanks for the call!\nRosa Diaz\nDirector, Pinewood Labs\nrosa@pinewood.example' },
+  {
+    role: 'assistant',
+    text: '{"name": "Rosa Diaz", "company": "Pinewood Labs", "email": "rosa@pinewood.example"}',
+  },
+];
+
+/** @param {string} text */
+function schemaFor(text) {
+  const field = { type: 'string', maxLength: 80 };
+  // The model misspells addresses, so it may only choose among those that the text has.
+  const addresses = text.match(/[\p{L}\d][\p{L}\d_.'+-]*@[\p{L}\d-]+(\.[\p{L}\d-]+)+/gu) ?? [''];
+  return {
+    type: 'object',
+    properties: { name: field, company: field, email: { enum: [...new Set(addresses)] } },
+    required: ['name', 'company', 'email'],
+    additionalProperties: false,
+  };
+}
 
 /** @type {(text: string) => Promise<{ name: string, company: string, email: string }>} */
 async function extract(text) {
-  // The schema constrains the answer, but the model does not read it: name the fields in the prompt.
-  const prompt = `${text}\n\nFrom the text above, extract as JSON: name, company, email.`;
   let json = '';
-  for await (const event of engine.generate([{ role: 'user', text: prompt }], {
-    responseFormat: { jsonSchema },
+  for await (const event of engine.generate([...instructions, { role: 'user', text }], {
+    responseFormat: { jsonSchema: schemaFor(text) },
   })) {
     if (event.kind === 'token') json += event.text;
     if (event.kind === 'error') throw new Error(event.message);
     if (event.kind === 'usage' && event.finishReason === 'length') throw new Error('The answer was cut off.');
   }
-  return JSON.parse(json);
+  // A value that is not in the text was made up.
+  const isInText = (/** @type {string} */ value) => text.toLowerCase().includes(value.toLowerCase());
+  return JSON.parse(json, (_key, value) => (typeof value !== 'string' || isInText(value) ? value : ''));
 }
 
 find('form').addEventListener('submit', async (event) => {
