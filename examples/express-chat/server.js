@@ -1,11 +1,10 @@
 // A chat for people who log in. The API key stays on this server.
-import { createHash, randomBytes, timingSafeEqual } from 'node:crypto';
 import { fileURLToPath } from 'node:url';
-import cookieSession from 'cookie-session';
 import express from 'express';
 import { createExpressHandlers } from 'inbrowser/adapters/express';
 import { openaiCompatModelClient } from 'inbrowser/providers/openai-compat';
 import { createMemoryJobStore, createRelay } from 'inbrowser/relay';
+import { loginOf, loginRoutes } from './logins.js';
 
 const { BASE_URL, API_KEY, MODEL, USERS, PORT = '3000' } = process.env;
 if (!BASE_URL || !API_KEY || !MODEL || !USERS) {
@@ -13,40 +12,43 @@ if (!BASE_URL || !API_KEY || !MODEL || !USERS) {
   process.exit(1);
 }
 
-/** @type {Map<string, string>} Name → password. A real app has a database of password hashes. */
-const passwords = new Map(Object.entries(JSON.parse(USERS)));
-
-/** @type {(name: string, password: string) => boolean} */
-function isPassword(name, password) {
-  const digest = (/** @type {string} */ text) => createHash('sha256').update(text).digest();
-  return timingSafeEqual(digest(password), digest(passwords.get(name) ?? '')) && passwords.has(name);
-}
-
 const relay = createRelay({
   store: createMemoryJobStore(),
   // The server chooses the model, whichever one the page names.
   providers: { chat: ({ apiKey }) => openaiCompatModelClient({ apiKey, model: MODEL, baseUrl: BASE_URL }) },
   apiKeys: { chat: API_KEY },
-  authorize: (_request, /** @type {express.Request} */ req) => req.session?.user,
+  authorize(_request, /** @type {express.Request} */ req) {
+    // Tabs share the cookie, so it may by now belong to someone other than the owner of this tab's chat.
+    const [user, owner] = [loginOf(req)?.user, req.get('chat-owner')];
+    return owner && owner !== encodeURIComponent(user ?? '') ? null : user;
+  },
   limits: { maxOutputTokens: 1024 },
 });
-const { start, stream, cancel } = createExpressHandlers(relay);
+
+/** @type {(req: express.Request, jobId: string) => void} */
+function cancelAtLogout(req, jobId) {
+  const request = new Request('http://localhost', { method: 'DELETE' });
+  loginOf(req)?.ended.then(() => relay.handleCancel(request, { jobId, context: req }));
+}
+
+// A login's jobs are those that it starts, and those that it picks up from a login that ran out.
+const { start, stream, cancel } = createExpressHandlers({
+  ...relay,
+  async handleStart(request, /** @type {{ context: express.Request }} */ call) {
+    const response = await relay.handleStart(request, call);
+    if (response.ok) cancelAtLogout(call.context, (await response.clone().json()).jobId);
+    return response;
+  },
+  async handleStream(request, /** @type {{ context: express.Request, jobId: string }} */ call) {
+    const response = await relay.handleStream(request, call);
+    if (response.ok) cancelAtLogout(call.context, call.jobId);
+    return response;
+  },
+});
 
 const app = express();
-// A new secret logs everyone out at a restart, when the memory store forgets its jobs too.
-app.use(cookieSession({ secret: randomBytes(32).toString('hex'), sameSite: 'strict' }));
-
-app.post('/login', express.urlencoded(), (req, res) => {
-  const { name = '', password = '' } = req.body ?? {};
-  if (!isPassword(String(name), String(password))) return res.redirect(303, '/login.html#wrong');
-  req.session = { user: name };
-  res.redirect(303, '/');
-});
-app.post('/logout', (req, res) => {
-  req.session = null;
-  res.redirect(303, '/login.html');
-});
-app.get('/', (req, res, next) => (req.session?.user ? next() : res.redirect('/login.html')));
+app.use(loginRoutes(new Map(Object.entries(JSON.parse(USERS)))));
+app.get('/', (req, res, next) => (loginOf(req) ? next() : res.redirect('/login.html')));
 
 app.all('/api/inference/job', start);
 app.all('/api/inference/job/:id/stream', stream);

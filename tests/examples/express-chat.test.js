@@ -1,132 +1,178 @@
+// The Express chat loses nothing that was typed or read, and pays for each message once.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { freePort, startProcess } from '../../scripts/processes.ts';
-import { createProject } from '../package/project.js';
-import { openPage } from '../support/page.js';
-import { startUpstream } from '../support/upstream.js';
+import { until } from '../../scripts/processes.ts';
+import { plainHttp } from '../support/page.js';
+import { holdNextStart, outlastStart } from '../support/starts.js';
 import { typeCheck } from './example.js';
+import {
+  ADA,
+  API_KEY,
+  callsWith,
+  hungUp,
+  openChat,
+  openLogin,
+  origin,
+  project,
+  promptOf,
+  server,
+  upstream,
+} from './express-app.js';
 
-const API_KEY = 'sk-only-on-the-server';
+const callFor = (text) => until(() => callsWith(text)[0]);
 
-test('the Express chat', async (t) => {
-  const project = await createProject(['examples/express-chat']);
-  const [upstream, PORT] = [await startUpstream(), await freePort()];
-  t.after(upstream.close);
-  const USERS = JSON.stringify({ ada: 'lovelace', 鮑勃: 'builder' });
-  const env = { BASE_URL: `${upstream.origin}/v1`, API_KEY, MODEL: 'small', USERS, PORT };
-  const server = await startProcess('node', ['server.js'], /chat is at/, { cwd: project, env });
-  t.after(() => server.kill());
-  const origin = `http://127.0.0.1:${PORT}`;
+test('it type-checks', () => typeCheck(project, 'server.js', 'public/chat.js'));
 
-  async function logIn(name, password, tab) {
-    const page = tab ?? (await openPage(t, origin));
-    await page.getByLabel('Name').fill(name);
-    await page.getByLabel('Password').fill(password);
-    await page.keyboard.press('Enter');
-    await page.waitForURL((url) => url.href !== `${origin}/login.html`);
-    return page;
-  }
-  const ada = await logIn('ada', 'lovelace');
-  async function ask() {
-    const call = upstream.nextCall();
-    // The mock reads the message as its script, and leaves an empty one to the test.
-    await ada.getByLabel('Message').fill('{}');
-    await ada.getByRole('button', { name: 'Send' }).click();
-    return call;
-  }
+test('a chat on a plain-http page', async (t) => {
+  const ada = await openChat(t, ADA, { url: plainHttp(origin) });
+  assert.equal(await ada.page.evaluate(() => isSecureContext), false);
 
-  /** Ends `call` with an answer, and waits until the page takes the next message. */
-  async function answer(call, text) {
-    call.send(text);
-    call.finish();
-    await ada.getByText(text).waitFor();
-    await ada.locator('#send:enabled').waitFor();
-  }
-
-  await t.test('type-checks', () => typeCheck(project, 'server.js', 'public/chat.js'));
-
-  await t.test('spends nothing on someone who is not logged in', async () => {
-    await (await logIn('ada', 'wrong')).getByText('is wrong').waitFor();
-    const body = JSON.stringify({ provider: 'chat', model: 'any', messages: [{ role: 'user', text: '{}' }] });
-    const headers = { 'content-type': 'application/json' };
-    assert.equal((await fetch(`${origin}/api/inference/job`, { method: 'POST', headers, body })).status, 401);
-    assert.equal(upstream.calls.length, 0);
-  });
-
-  await t.test("answers on the server's key and model, through a reload, to its owner alone", async () => {
-    const reading = ada.waitForRequest(/stream/);
-    const call = await ask();
+  await t.test("answers on the server's key and model, through a reload", async () => {
+    const call = await ada.ask('Greet me');
     assert.deepEqual([call.key, call.body.model], [API_KEY, 'small']);
     call.send('<b>Hello');
-    await ada.getByText('<b>Hello').waitFor();
-    await ada.reload();
-    call.send(' again');
-    call.finish();
-    await ada.getByText('again').waitFor();
-    assert.deepEqual(await ada.locator('#log p').allTextContents(), ['{}', '<b>Hello again']);
+    await ada.see('<b>Hello');
+    await ada.page.reload();
+    await ada.answer(call, ' again');
+    assert.deepEqual(await ada.log(), ['Greet me', '<b>Hello again']);
     assert.equal(upstream.calls.length, 1);
-
-    const url = (await reading).url();
-    const statusFor = (page) => page.evaluate(async (url) => (await fetch(url)).status, url);
-    assert.deepEqual([await statusFor(ada), await statusFor(await logIn('鮑勃', 'builder'))], [200, 404]);
   });
 
-  await t.test('sends the history, and Stop closes the upstream call', { timeout: 60_000 }, async () => {
-    const call = await ask();
-    assert.deepEqual(
-      call.body.messages.map(({ content }) => content),
-      ['{}', '<b>Hello again', '{}'],
-    );
-    await ada.getByRole('button', { name: 'Stop' }).click();
-    await call.closed;
-    await ada.locator('#send:enabled').waitFor();
+  await t.test('sends the history, and Stop closes the upstream call', async () => {
+    const call = await ada.ask('More');
+    assert.deepEqual(promptOf(call), ['Greet me', '<b>Hello again', 'More']);
+    await ada.press('Stop');
+    await hungUp(call);
+    await ada.idle();
   });
 
   await t.test('goes on with an answer after a login that ran out', async () => {
-    const call = await ask();
+    const call = await ada.ask('Two halves');
     call.send('Half');
-    await ada.getByText('Half').waitFor();
-    await ada.context().clearCookies();
-    await ada.evaluate(() => dispatchEvent(new Event('online')));
-    await ada.waitForURL('**/login.html');
+    await ada.see('Half');
+    await ada.page.context().clearCookies();
+    await ada.page.evaluate(() => dispatchEvent(new Event('online')));
+    await ada.page.waitForURL('**/login.html');
     call.send(' and half');
     call.finish();
-    await logIn('ada', 'lovelace', ada);
-    await ada.getByText('Half and half', { exact: true }).waitFor();
+    await ada.logIn(ADA);
+    await ada.see(/^Half and half$/);
   });
 
   await t.test('takes another message after the provider was unreachable', async () => {
-    const call = await ask();
+    const call = await ada.ask('Break');
     call.send('Cut');
-    await ada.getByText('Cut').waitFor();
+    await ada.see('Cut');
     call.response.socket.destroy();
-    await ada.getByText('connection to the provider failed').waitFor();
-    await answer(await ask(), 'Back');
+    await ada.see('connection to the provider failed');
+    await ada.answer(await ada.ask('Again'), 'Back');
   });
 
   await t.test('takes back a message that was refused', async () => {
-    (await ask()).response.writeHead(400).end('{"error":"Too long"}');
-    await ada.getByText('Too long').waitFor();
-    await ada.waitForFunction(() => document.querySelector('#message').value === '{}');
-    const call = await ask();
-    await answer(call, 'Shorter');
-    assert.deepEqual(
-      call.body.messages.slice(-2).map(({ content }) => content),
-      ['Back', '{}'],
+    (await ada.ask('Endless')).response.writeHead(400).end('{"error":"Too long"}');
+    await ada.see('Too long');
+    await ada.idle();
+    assert.equal(await ada.box.inputValue(), 'Endless');
+    const call = await ada.ask('Brief');
+    await ada.answer(call, 'Shorter');
+    assert.deepEqual(promptOf(call).slice(-2), ['Back', 'Brief']);
+  });
+});
+
+test('a reload just after Send keeps the message, its one call, and the next draft', async (t) => {
+  const ada = await openChat(t, ADA);
+  const start = await holdNextStart(ada.page);
+  const call = await ada.ask('Quick reload');
+  await start.made;
+  await ada.box.fill('A draft');
+  await ada.page.reload();
+  await ada.answer(call, 'Still here');
+  assert.deepEqual(await ada.log(), ['Quick reload', 'Still here']);
+  assert.equal(await ada.box.inputValue(), 'A draft');
+  assert.equal(callsWith('Quick reload').length, 1);
+});
+
+test('a message that is sent after the login ran out is answered after the next', async (t) => {
+  const ada = await openChat(t, ADA);
+  await ada.page.context().clearCookies();
+  await ada.send('Too late');
+  await ada.logIn(ADA);
+  await ada.answer(await callFor('Too late'), 'In time');
+  assert.deepEqual(await ada.log(), ['Too late', 'In time']);
+  assert.equal(callsWith('Too late').length, 1);
+});
+
+test('a mistyped name at the login keeps the chat', async (t) => {
+  const ada = await openChat(t, ADA);
+  await ada.answer(await ada.ask('Remember'), 'I will');
+  await ada.page.context().clearCookies();
+  await ada.page.reload();
+  await ada.submitLogin({ ...ADA, name: 'adda' });
+  await ada.see('is wrong');
+  await ada.logIn(ADA);
+  await ada.see('I will');
+  assert.deepEqual(await ada.log(), ['Remember', 'I will']);
+});
+
+test('a failure while the next message is being typed keeps both', async (t) => {
+  const ada = await openChat(t, ADA);
+  const call = await ada.ask('First.');
+  await ada.box.fill('Second');
+  call.response.writeHead(400).end('{"error":"Refused"}');
+  await ada.idle();
+  assert.equal(await ada.box.inputValue(), 'First. Second');
+});
+
+test('a start whose response is late is one call', async (t) => {
+  const ada = await openLogin(t);
+  await ada.page.clock.install();
+  await ada.logIn(ADA);
+  const start = await holdNextStart(ada.page);
+  const call = await ada.ask('Slow start');
+  await start.made;
+  await outlastStart(ada.page);
+  await ada.answer(call, 'Found');
+  assert.deepEqual(await ada.log(), ['Slow start', 'Found']);
+  assert.deepEqual([await ada.box.inputValue(), await ada.page.locator('#error').textContent()], ['', '']);
+  assert.equal(callsWith('Slow start').length, 1);
+});
+
+test('a Stop that comes before the start is answered still stops the job', async (t) => {
+  const ada = await openChat(t, ADA);
+  const start = await holdNextStart(ada.page);
+  const call = await ada.ask('Never mind');
+  await ada.press('Stop');
+  start.deliver();
+  await hungUp(call);
+});
+
+test('a chat that the first release saved opens, and its answer goes on', async (t) => {
+  const ada = await openChat(t, ADA);
+  const reading = ada.page.waitForRequest(/stream/);
+  const call = await ada.ask('Old question');
+  const [, jobId] = (await reading).url().match(/job\/(.+)\/stream/);
+  const tab = await ada.openTab('/login.html');
+  await tab.page.evaluate((jobId) => {
+    sessionStorage.setItem('user', 'ada');
+    sessionStorage.setItem(
+      'chat-v1',
+      JSON.stringify({ messages: [{ role: 'user', text: 'Old question' }], jobId }),
     );
-  });
+  }, jobId);
+  await tab.page.goto(origin);
+  await tab.answer(call, 'Old answer');
+  assert.deepEqual(await tab.log(), ['Old question', 'Old answer']);
+  assert.equal(callsWith('Old question').length, 1);
+});
 
-  await t.test('keeps a chat from the next person on the tab', async () => {
-    await ada.goto(`${origin}/login.html`);
-    await logIn('鮑勃', 'builder', ada);
-    const call = await ask();
-    await answer(call, 'Welcome');
-    assert.equal(call.body.messages.length, 1);
-  });
-
-  await t.test('logs out', async () => {
-    await ada.getByRole('button', { name: 'Log out' }).click();
-    await ada.waitForURL('**/login.html');
-    assert.equal((await ada.goto(origin)).url(), `${origin}/login.html`);
-  });
+test('a restart of the server keeps what was read, and makes no second call', async (t) => {
+  const ada = await openChat(t, ADA);
+  (await ada.ask('Restart')).send('So far');
+  await ada.see('So far');
+  await server.restart();
+  await ada.logIn(ADA);
+  await ada.page.locator('#error:not(:empty)').waitFor();
+  await ada.idle();
+  assert.deepEqual(await ada.log(), ['Restart', 'So far']);
+  assert.equal(callsWith('Restart').length, 1);
 });

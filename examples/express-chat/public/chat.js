@@ -1,69 +1,97 @@
-import { createResumableClient } from 'inbrowser/client';
+import { createIdempotencyKey, createResumableClient } from 'inbrowser/client';
+import { chat, leave, save, user } from './owner.js';
 
-const client = createResumableClient({ startUrl: '/api/inference/job' });
+const client = createResumableClient({
+  startUrl: '/api/inference/job',
+  headers: { 'chat-owner': encodeURIComponent(user) },
+});
 
-/** @type {{ messages: import('inbrowser').ModelMessage[], jobId?: string }} What a reload keeps. */
-const chat = JSON.parse(sessionStorage.getItem('chat-v1') ?? '{ "messages": [] }');
-const save = () => sessionStorage.setItem('chat-v1', JSON.stringify(chat));
-
-const byId = (/** @type {string} */ id) => /** @type {HTMLInputElement} */ (document.getElementById(id));
+const [log, error, form, box, send, stop] = ['log', 'error', 'ask', 'message', 'send', 'stop'].map(
+  (id) => /** @type {HTMLInputElement} */ (document.getElementById(id)),
+);
 
 /** @param {import('inbrowser').ModelMessage} message */
 function show({ role, text }) {
-  const line = Object.assign(document.createElement('p'), { className: role, textContent: text });
-  return byId('log').appendChild(line);
+  return log.appendChild(Object.assign(document.createElement('p'), { className: role, textContent: text }));
+}
+
+/** @param {Partial<import('./owner.js').Chat>} change */
+function update(change) {
+  Object.assign(chat, change);
+  save();
+}
+
+function cancelIfStopped() {
+  if (chat.stopped && chat.jobId)
+    client.cancel(chat.jobId).catch(({ message }) => (error.textContent = message));
 }
 
 /**
- * Returns an unanswered message to the box. In the history, one that is too long would fail every turn.
- * @param {Element} emptyAnswer
+ * Reads the last message's job from its start, and resolves to whether that job is over.
+ * @param {Element} line
  */
-function takeBack(emptyAnswer) {
-  const text = chat.messages.pop()?.text ?? '';
-  byId('message').value ||= text;
-  emptyAnswer.previousElementSibling?.remove();
-  emptyAnswer.remove();
-}
-
-/** @param {import('inbrowser/client').JobStream} job */
-async function read(job) {
-  const line = show({ role: 'assistant', text: '' });
-  byId('error').textContent = '';
-  byId('send').disabled = true;
+async function read(line) {
+  // The key is saved before the start, so every later attempt finds the same job.
+  update({ key: chat.key ?? createIdempotencyKey() });
+  const job = chat.jobId
+    ? client.resume(chat.jobId)
+    : client.stream({
+        provider: 'chat',
+        model: 'default',
+        messages: chat.messages,
+        idempotencyKey: chat.key,
+      });
   // A job that did not start has no id, and its error arrives in the loop.
-  chat.jobId = await job.jobId.catch(() => undefined);
-  save();
-  byId('stop').disabled = false;
+  update({ jobId: await job.jobId.catch(() => undefined) });
+  error.textContent = '';
+  cancelIfStopped();
 
+  let text = '';
   for await (const event of job) {
-    if (event.kind === 'text') line.append(event.text);
+    if (event.kind === 'text') text += event.text;
+    if (text.length > (chat.answer ?? '').length) {
+      line.textContent = text;
+      update({ answer: text });
+    }
     if (event.kind !== 'error' || event.code === 'cancelled') continue;
-    byId('error').textContent = event.message;
-    if (event.code === 'unauthorized') return location.assign('/login.html');
+    error.textContent = event.message;
+    if (event.code === 'unauthorized') leave();
   }
-  // The job is still there, and the next load of this page resumes it.
-  if (chat.jobId && !job.over) return byId('error').append(' Reload to go on.');
-  if (line.textContent) chat.messages.push({ role: 'assistant', text: line.textContent });
-  else takeBack(line);
-  chat.jobId = undefined;
-  save();
-  byId('send').disabled = false;
-  byId('stop').disabled = true;
+  return job.over;
 }
 
-byId('ask').addEventListener('submit', (event) => {
+/** Gets the answer to the last message, however long the server is out of reach. */
+async function answer() {
+  const line = show({ role: 'assistant', text: chat.answer ?? '' });
+  [send.disabled, stop.disabled] = [true, false];
+  while (!(await read(line))) await new Promise((retry) => setTimeout(retry, 2000));
+
+  if (chat.answer) chat.messages.push({ role: 'assistant', text: chat.answer });
+  else {
+    // The message goes back to the box. In the history, one that is too long would fail every turn.
+    box.value = [chat.messages.pop()?.text, box.value].filter(Boolean).join(' ');
+    line.previousElementSibling?.remove();
+    line.remove();
+  }
+  update({ draft: box.value, key: undefined, jobId: undefined, answer: undefined, stopped: false });
+  [send.disabled, stop.disabled] = [false, true];
+}
+
+form.addEventListener('submit', (event) => {
   event.preventDefault();
   /** @type {import('inbrowser').ModelMessage} */
-  const message = { role: 'user', text: byId('message').value };
-  byId('message').value = '';
-  chat.messages.push(message);
+  const message = { role: 'user', text: box.value };
+  update({ messages: [...chat.messages, message], draft: '' });
+  box.value = '';
   show(message);
-  read(client.stream({ provider: 'chat', model: 'default', messages: chat.messages }));
+  answer();
 });
-byId('stop').addEventListener('click', () => {
-  if (chat.jobId) client.cancel(chat.jobId).catch((error) => (byId('error').textContent = error.message));
+box.addEventListener('input', () => update({ draft: box.value }));
+stop.addEventListener('click', () => {
+  update({ stopped: true });
+  cancelIfStopped();
 });
-byId('logout').addEventListener('submit', () => sessionStorage.clear());
 
+box.value = chat.draft ?? '';
 for (const message of chat.messages) show(message);
-if (chat.jobId) read(client.resume(chat.jobId));
+if (chat.messages.at(-1)?.role === 'user') answer();
