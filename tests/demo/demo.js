@@ -39,7 +39,9 @@ export async function startProxy(t, target) {
   const { origin, close } = await listen((request, response) => {
     const { url, method, headers } = request;
     requests.push({ url, method, headers });
-    const upstream = forward(target + url, { method, headers }, (answer) => {
+    // Like most proxies, this one names its target in `Host`.
+    const { host } = new URL(target);
+    const upstream = forward(target + url, { method, headers: { ...headers, host } }, (answer) => {
       response.writeHead(answer.statusCode, answer.headers).flushHeaders();
       response.on('close', () => answer.destroy());
       pipeline(held(url, answer), response).catch(() => {});

@@ -1,45 +1,9 @@
 import assert from 'node:assert/strict';
-import { after, test } from 'node:test';
+import { test } from 'node:test';
 import { createResumableClient } from 'inbrowser/client';
-import { smollm2_135m } from 'inbrowser/local';
-import { fetchModel } from '../../scripts/models.ts';
 import { until } from '../../scripts/processes.ts';
 import { collect, textOf } from '../support/loopback.js';
-import { openPage } from '../support/page.js';
-import { startDemo, startProxy } from './demo.js';
-
-await fetchModel(smollm2_135m.model);
-const demo = await startDemo();
-after(() => demo.kill('SIGTERM'));
-
-const CAPITAL = 'What is the capital of France?';
-const LONG = 'Write a very long story about a lighthouse keeper.';
-
-async function openDemo(t) {
-  const proxy = await startProxy(t, demo.origin);
-  const page = await openPage(t, proxy.origin);
-  page.setDefaultTimeout(90_000);
-  const last = page.locator('article').last();
-  return {
-    proxy,
-    page,
-    button: (name) => page.getByRole('button', { name, exact: true }),
-    choose: (name) => page.getByRole('radio', { name }).check(),
-    see: (text) => page.getByText(text).first().waitFor(),
-    async ask(text) {
-      await page.getByLabel('Message').fill(text);
-      await page.keyboard.press('Enter');
-    },
-    /** The last turn, once it has ended. */
-    async turn() {
-      await last.and(page.locator('[aria-busy=false]')).waitFor();
-      const [answer, error, place, note] = await last
-        .locator('.answer, .error, .place, .note')
-        .allTextContents();
-      return { answer, error, place, note };
-    },
-  };
-}
+import { CAPITAL, demo, LONG, openDemo, scriptRelay } from './visitor.js';
 
 test('from the relay to the device, and then offline', async (t) => {
   const { proxy, page, button, choose, see, ask, turn } = await openDemo(t);
@@ -175,17 +139,10 @@ test('Escape cancels a relayed job, after a reload too', async (t) => {
 test('by keyboard on a phone, in light and dark, with markup kept as text', async (t) => {
   const { page, turn } = await openDemo(t);
   const markup = `<img src="x"><b>${'w'.repeat(200)}</b>`;
-  const events = [
+  await scriptRelay(page, [
     { kind: 'text', text: markup },
     { kind: 'error', message: markup },
-  ];
-  const body = `${events.map((event) => `data: ${JSON.stringify(event)}\n\n`).join('')}data: [DONE]\n\n`;
-  await page
-    .context()
-    .route('**/job', (route) => route.fulfill({ status: 201, json: { jobId: 'scripted' } }));
-  await page
-    .context()
-    .route('**/stream?*', (route) => route.fulfill({ contentType: 'text/event-stream', body }));
+  ]);
   await page.setViewportSize({ width: 320, height: 568 });
   const press = async (keys) => {
     for (const key of keys.split(' ')) await page.keyboard.press(key);

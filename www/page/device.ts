@@ -9,7 +9,9 @@ import {
 } from 'inbrowser/local';
 import { find } from './dom.ts';
 import { DEFAULT_MODEL, downloadBytes, formatBytes, MODELS, type Model } from './models.ts';
-import { session } from './session.ts';
+import { saveSession, session } from './session.ts';
+
+const LAST_MODEL_KEY = 'inbrowser-demo-model';
 
 const line = find('#device');
 const status = find('[role=status]', line);
@@ -24,8 +26,24 @@ let kernels = '';
 /** Fires `change` when a model has come onto the device, or gone. */
 export const cacheEvents = new EventTarget();
 
+/** Resolves once the tab has its model. A new tab takes the last one chosen, unless only another is cached. */
+export const modelChosen: Promise<void> = readCache().then(() => {
+  const last = currentModel();
+  const cached = cacheEntry(last) ? last : MODELS.findLast((model) => cacheEntry(model)?.complete);
+  session.model ??= (cached ?? last).name;
+});
+
 export function currentModel(): Model {
-  return MODELS.find(({ name }) => name === session.model) ?? DEFAULT_MODEL;
+  const chosen = session.model ?? localStorage.getItem(LAST_MODEL_KEY);
+  return MODELS.find(({ name }) => name === chosen) ?? DEFAULT_MODEL;
+}
+
+/** Switches this tab to `model`, and remembers it for new tabs. */
+export function chooseModel({ name }: Model): Promise<void> {
+  session.model = name;
+  saveSession();
+  localStorage.setItem(LAST_MODEL_KEY, name);
+  return resetEngine();
 }
 
 export function cacheEntry({ preset }: Model): CachedModel | undefined {
@@ -44,11 +62,15 @@ export function currentEngine(): Engine {
 }
 
 /** Frees the engine, and loads the current model if that takes no download. */
-export async function resetEngine(meanwhile?: () => Promise<unknown>): Promise<void> {
+async function resetEngine(meanwhile?: () => Promise<unknown>): Promise<void> {
   const old = engine;
   engine = undefined;
   await old?.dispose();
   await meanwhile?.();
+  await loadIfCached();
+}
+
+export async function loadIfCached(): Promise<void> {
   if (await isCached()) load();
 }
 
@@ -68,8 +90,9 @@ export async function isCached(): Promise<boolean> {
   return cacheEntry(currentModel())?.complete === true;
 }
 
+/** A cache that cannot be read counts as empty. Loading a model then says what is wrong. */
 async function readCache(): Promise<void> {
-  cache = await listCachedModels();
+  cache = await listCachedModels().catch(() => []);
   cacheEvents.dispatchEvent(new Event('change'));
   if (!engine || engine.state === 'idle') showState();
 }

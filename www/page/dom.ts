@@ -36,6 +36,8 @@ export function stoppable(form: HTMLFormElement, run: (signal: AbortSignal) => P
     if (running) running.abort();
     else void start(run);
   });
+  // The second click of a double click would undo the first.
+  button.addEventListener('click', (event) => event.detail > 1 && event.preventDefault());
   form.addEventListener('keydown', (event) => event.key === 'Escape' && running?.abort());
   return { start, stop: () => running?.abort(), isBusy: () => running !== undefined };
 }

@@ -1,6 +1,8 @@
 // JSON that fits a schema, from free text.
-import { currentEngine, currentModel, wasStopped } from './device.ts';
+import { currentEngine, currentModel, modelChosen, wasStopped } from './device.ts';
 import { find, stoppable } from './dom.ts';
+import { formatJson, parseSchema } from './json.ts';
+import { keepField } from './session.ts';
 import { speedometer } from './speed.ts';
 
 const SCHEMA = `{
@@ -20,20 +22,24 @@ const SCHEMA = `{
 const form = find<HTMLFormElement>('#extract');
 const source = find<HTMLTextAreaElement>('#source');
 const schema = find<HTMLTextAreaElement>('#schema');
-const [result, note, error] = [find('#result'), find('.note', form), find('.error', form)];
+const [result, note, error] = [find<HTMLOutputElement>('#result'), find('.note', form), find('.error', form)];
+
+const setResult = keepField(result);
 
 async function extract(signal: AbortSignal): Promise<void> {
-  for (const element of [result, note, error]) element.textContent = '';
+  setResult('');
+  for (const element of [note, error]) element.textContent = '';
   let jsonSchema: { properties?: object };
   try {
-    jsonSchema = JSON.parse(schema.value);
+    jsonSchema = parseSchema(schema.value);
   } catch (cause) {
-    error.textContent = `The schema is not JSON: ${(cause as Error).message}`;
+    error.textContent = (cause as Error).message;
     return;
   }
   // The schema constrains the answer, but the model does not read it.
   const fields = Object.keys(jsonSchema?.properties ?? {}).join(', ');
   const text = `${source.value}\n\nFrom the text above, extract as JSON: ${fields}.`;
+  await modelChosen;
   const events = currentEngine().generate([{ role: 'user', text }], {
     responseFormat: { jsonSchema },
     signal,
@@ -42,13 +48,12 @@ async function extract(signal: AbortSignal): Promise<void> {
   const [speed, { name }] = [speedometer(), currentModel()];
   for await (const event of events) {
     if (event.kind === 'token') {
-      result.append(event.text);
+      setResult(result.value + event.text);
       note.textContent = `${name} · ${speed.tick()}`;
     }
     if (event.kind === 'usage') {
       note.textContent = `${name} · ${speed.total(event.outputTokens, event.finishReason)}`;
-      if (event.finishReason === 'stop')
-        result.textContent = JSON.stringify(JSON.parse(result.textContent), null, 2);
+      if (event.finishReason === 'stop') setResult(formatJson(result.value));
     }
     if (event.kind === 'error' && wasStopped(event)) note.textContent = 'Stopped';
     else if (event.kind === 'error') error.textContent = event.message;
@@ -57,5 +62,7 @@ async function extract(signal: AbortSignal): Promise<void> {
 
 export function startExtract(): void {
   schema.value = SCHEMA;
+  keepField(source);
+  keepField(schema);
   stoppable(form, extract);
 }

@@ -1,10 +1,10 @@
 import { startChat } from './chat.ts';
-import { resetEngine } from './device.ts';
+import { loadIfCached, modelChosen } from './device.ts';
 import { startExtract } from './extract.ts';
 import { startPicker } from './picker.ts';
 
 startPicker();
 startChat();
 startExtract();
-void resetEngine();
+void modelChosen.then(loadIfCached);
 void navigator.serviceWorker?.register('/service-worker.js');

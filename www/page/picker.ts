@@ -1,18 +1,25 @@
-// The choice of where answers run, and of the device's model.
-import { cacheEntry, cacheEvents, currentModel, deleteModel, resetEngine } from './device.ts';
+// The choice of the example, of where answers run, and of the device's model.
+import { cacheEntry, cacheEvents, chooseModel, currentModel, deleteModel } from './device.ts';
 import { find, stamp } from './dom.ts';
 import { downloadBytes, formatBytes, MODELS, type Model } from './models.ts';
-import { type Mode, saveSession, session } from './session.ts';
+import { saveSession, session } from './session.ts';
+
+/** Ties the radio buttons called `name` to the session, and to an attribute that the styles read. */
+function keepChoice<Name extends 'view' | 'mode'>(name: Name): void {
+  document.body.dataset[name] = session[name];
+  for (const radio of document.querySelectorAll<HTMLInputElement>(`[name=${name}]`)) {
+    radio.checked = radio.value === session[name];
+    radio.addEventListener('change', () => {
+      session[name] = radio.value as (typeof session)[Name];
+      document.body.dataset[name] = radio.value;
+      saveSession();
+    });
+  }
+}
 
 export function startPicker(): void {
-  const modes = find('#modes');
-  document.body.dataset.mode = session.mode;
-  find<HTMLInputElement>(`[value=${session.mode}]`, modes).checked = true;
-  modes.addEventListener('change', ({ target }) => {
-    session.mode = (target as HTMLInputElement).value as Mode;
-    document.body.dataset.mode = session.mode;
-    saveSession();
-  });
+  keepChoice('view');
+  keepChoice('mode');
   find('#models').append(...MODELS.map(modelRow));
 }
 
@@ -24,17 +31,14 @@ function modelRow(model: Model): HTMLElement {
   remove.ariaLabel = `Delete ${model.name}`;
 
   radio.checked = model === currentModel();
-  radio.addEventListener('change', () => {
-    session.model = model.name;
-    saveSession();
-    void resetEngine();
-  });
+  radio.addEventListener('change', () => void chooseModel(model));
   remove.addEventListener('click', () => {
     radio.focus();
     void deleteModel(model);
   });
   cacheEvents.addEventListener('change', () => {
     const cached = cacheEntry(model);
+    radio.checked = model === currentModel();
     remove.hidden = !cached;
     find('.cached', row).textContent = cached
       ? `${cached.complete ? 'Cached' : 'Partly cached'} · ${formatBytes(cached.bytes)}`

@@ -1,14 +1,16 @@
 // The relay's client, and the line that shows its connection.
-import type { ModelClient, ModelEvent } from 'inbrowser';
+import type { ModelClient, ModelErrorEvent, ModelEvent } from 'inbrowser';
 import {
-  createRelayModelClient,
+  createIdempotencyKey,
   createResumableClient,
   installBrowserLifecycle,
   type JobStream,
-  type ResumableClient,
 } from 'inbrowser/client';
 import { find } from './dom.ts';
 import { RELAY_MODEL, RELAY_PROVIDER } from './models.ts';
+import type { Turn } from './session.ts';
+
+const RETRY_MS = 2000;
 
 const line = find('#relay');
 const cutButton = find<HTMLButtonElement>('button', line);
@@ -31,42 +33,69 @@ const client = createResumableClient({
   },
 });
 
-function watched(job: JobStream): JobStream {
-  show({ state: 'waiting', offset: 0, reconnects: 0 });
-  return job;
-}
-
-async function* counted(events: AsyncIterable<ModelEvent>): AsyncIterable<ModelEvent> {
-  try {
-    for await (const event of events) {
-      if (event.kind !== 'error') show({ state: 'streaming', offset: link.offset + 1 });
-      yield event;
-    }
-  } finally {
-    show({ state: 'idle' });
-  }
-}
-
-/** A `ModelClient` whose job comes from `open`. An abort cancels that job. */
-function modelOf(open: ResumableClient['stream']): ModelClient {
-  const model = createRelayModelClient(
-    { ...client, stream: (request) => watched(open(request)) },
-    { provider: RELAY_PROVIDER, model: RELAY_MODEL.name },
-  );
-  return { ...model, chat: (request, signal) => counted(model.chat(request, signal)) };
-}
-
-/** The relay's model. `onJob` gets the id that a reload needs. */
-export function relayModel(onJob: (jobId: string) => void): ModelClient {
-  return modelOf((request) => {
-    const job = client.stream(request);
-    // A failed start also arrives as an event.
-    job.jobId.then(onJob, () => {});
-    return job;
+function pause(ms: number, signal?: AbortSignal): Promise<unknown> {
+  return new Promise((resume) => {
+    setTimeout(resume, ms);
+    signal?.addEventListener('abort', resume);
   });
 }
 
-/** A job that an earlier page started, read again from its first event. */
-export function resumedModel(jobId: string): ModelClient {
-  return modelOf(() => client.resume(jobId));
+type Update = (change: Partial<Turn>) => void;
+
+/** Reads the job that `open` gives, again and again until the relay says that it is over. An abort cancels it. */
+async function* follow(
+  open: () => JobStream,
+  update: Update,
+  signal?: AbortSignal,
+): AsyncIterable<ModelEvent> {
+  let job: JobStream | undefined;
+  while (!signal?.aborted) {
+    job = open();
+    let failure: ModelErrorEvent | undefined;
+    for await (const event of job) {
+      if (event.kind === 'error') failure = event;
+      else {
+        show({ state: 'streaming', offset: link.offset + 1 });
+        yield event;
+      }
+    }
+    if (signal?.aborted) break;
+    if (!failure) return;
+    if (job.over) return yield failure;
+    show({ state: 'reconnecting' });
+    update({ error: `${failure.message} Trying again.` });
+    await pause(RETRY_MS, signal);
+  }
+  // The turn has ended by now, so a failed cancel has nobody to tell.
+  job?.jobId.then(client.cancel).catch(() => {});
+  yield { kind: 'error', code: 'aborted', message: 'Stopped' };
+}
+
+/** The relay's model, for `turn`. Through `update` it saves all that a reload needs to find the same job. */
+export function relayModel(turn: Turn, update: Update): ModelClient {
+  return {
+    id: RELAY_PROVIDER,
+    supportsTools: false,
+    async *chat({ messages }, signal) {
+      const request = turn.request ?? { idempotencyKey: createIdempotencyKey(), messages };
+      update({ request });
+      function open(): JobStream {
+        const job = turn.jobId
+          ? client.resume(turn.jobId, { from: link.offset, signal })
+          : client.stream({ provider: RELAY_PROVIDER, model: RELAY_MODEL.name, ...request, signal });
+        // A failed start also arrives as an event.
+        job.jobId.then(
+          (jobId) => turn.pending && update({ jobId, error: undefined }),
+          () => {},
+        );
+        return job;
+      }
+      show({ state: 'waiting', offset: 0, reconnects: 0 });
+      try {
+        yield* follow(open, update, signal);
+      } finally {
+        show({ state: 'idle' });
+      }
+    },
+  };
 }

@@ -10,8 +10,14 @@ const FOLLOWING_PX = 48;
 const [log, scroller] = [find('#log'), find('#transcript')];
 const rows = new WeakMap<Turn, HTMLElement>();
 
+function droppedNotice({ dropped, answer }: Turn): string {
+  if (!dropped || answer === '') return '';
+  const turns = dropped === 1 ? 'turn' : `${dropped} turns`;
+  return `The chat is too long for the model, so this answer leaves out its first ${turns}.`;
+}
+
 /** Adds a turn to the transcript, or brings it up to date. */
-export function showTurn(turn: Turn, busy: boolean): void {
+export function showTurn(turn: Turn): void {
   let following = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < FOLLOWING_PX;
   let row = rows.get(turn);
   if (!row) {
@@ -20,8 +26,9 @@ export function showTurn(turn: Turn, busy: boolean): void {
     find('.question', row).textContent = turn.question;
     following = true;
   }
-  const { answer, source, note, error = '' } = turn;
-  row.ariaBusy = String(busy);
+  const { answer, source, note, error = '', pending } = turn;
+  row.ariaBusy = String(pending !== undefined);
+  find('.dropped', row).textContent = droppedNotice(turn);
   row.dataset.place = source?.place;
   find('.answer', row).textContent = answer;
   find('.error', row).textContent = error;
