@@ -21,6 +21,13 @@ export interface Device {
   listen(port: Port, onMessage: (message: unknown) => void, onFailure?: (cause: string) => void): () => void;
 }
 
-/** The rest of a file, past the HTTP cache: the packed model is the copy that is kept. */
+/** The rest of a file. */
 export const fetchRange: Device['fetchFrom'] = (url, offset, signal) =>
-  fetch(url, { signal, cache: 'no-store', headers: offset > 0 ? { range: `bytes=${offset}-` } : {} });
+  fetch(url, {
+    signal,
+    headers: offset > 0 ? { range: `bytes=${offset}-` } : {},
+    // The packed model is the copy that is kept.
+    cache: 'no-store',
+    // The hub answers 404 to some referrers, and any host may redirect to the hub.
+    referrerPolicy: 'no-referrer',
+  });
