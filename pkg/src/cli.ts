@@ -35,7 +35,10 @@ function source(name: string, revision?: string, file?: string): EngineOptions {
 function showProgress(_: 'load', progress: LoadProgress): void {
   if (progress.phase !== 'fetch' || !process.stderr.isTTY) return;
   const bar = '█'.repeat(Math.round(progress.fraction * 30)).padEnd(30, '░');
-  process.stderr.write(`\r\x1b[K${bar} ${Math.floor(progress.fraction * 100)}% ${progress.file}`);
+  const note = progress.waiting
+    ? ` (waiting for the ${progress.waiting === 'server' ? 'server' : 'network'})`
+    : '';
+  process.stderr.write(`\r\x1b[K${bar} ${Math.floor(progress.fraction * 100)}% ${progress.file}${note}`);
 }
 
 async function main(): Promise<void> {

@@ -25,6 +25,7 @@ export type {
   CachedModel,
   Capabilities,
   Dtype,
+  EngineError,
   EngineEvent,
   EngineMessage,
   EngineState,
@@ -33,6 +34,7 @@ export type {
   ModelPreset,
   ModelRef,
   ThinkingTags,
+  WaitReason,
 } from '../wasm/engine.js';
 export * from './local/presets.ts';
 export type { Engine, EngineOptions, GenerateOpts } from './local/types.ts';
@@ -91,8 +93,8 @@ export function connectWorkerEngine({
 }
 
 /**
- * An engine as a `ModelClient`. With `waitForLoad: false`, a chat on an engine that is not ready
- * starts the load and ends at once with `not_ready`.
+ * An engine as a `ModelClient`. With `waitForLoad: false`, a chat waits for a cached model but not
+ * for a download: it starts that, and ends with `not_ready`, or with the failure of the last load.
  */
 export function createEngineModelClient(
   engine: Engine,

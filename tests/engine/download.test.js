@@ -42,6 +42,8 @@ function answer(page, faults = {}, changes = {}) {
       const engine = createWorkerEngine({
         ...smollm2_135m,
         weightsBaseUrl,
+        // These faults last, so a wait would only put off the end. outage.test.js has those that pass.
+        downloadRetryMs: 0,
         ...changes,
         onLoadProgress: (step) => window.steps.push(step),
       });

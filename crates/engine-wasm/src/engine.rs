@@ -9,10 +9,10 @@ use futures::channel::{mpsc, oneshot};
 use futures::future::{self, Either, LocalBoxFuture, Shared};
 use futures::stream::{self, LocalBoxStream};
 use futures::{FutureExt, StreamExt, TryFutureExt};
-use inbrowser_contract::engine::{EngineEvent, EngineMessage, EngineState, LoadProgress};
+use inbrowser_contract::engine::{EngineEvent, EngineMessage};
 use inbrowser_contract::{ErrorCode, Failure, one_ending};
-use inbrowser_js::{EventPull, aborted, check_signal, to_error, to_js, to_js_as_json};
-use js_sys::{Function, JsString, Promise};
+use inbrowser_js::{EventPull, aborted, check_signal, to_error, to_js_as_json};
+use js_sys::{JsString, Promise};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::{future_to_promise, spawn_local};
 use web_sys::AbortSignal;
@@ -31,33 +31,6 @@ pub trait Backend {
         request: Request,
     ) -> LocalBoxStream<'static, Result<EngineEvent, Failure>>;
     fn dispose(self: Rc<Self>) -> Pending<()>;
-}
-
-/// Tells the TypeScript face, which keeps the listeners, what happens.
-#[derive(Clone)]
-pub struct Emitter(Option<Function>);
-
-impl Emitter {
-    pub fn new(emit: Function) -> Self {
-        Self(Some(emit))
-    }
-
-    pub fn silent() -> Self {
-        Self(None)
-    }
-
-    pub fn state(&self, state: EngineState) {
-        self.emit("state", &to_js(&state));
-    }
-
-    pub fn load(&self, progress: &LoadProgress) {
-        self.emit("load", &to_js(progress));
-    }
-
-    pub fn emit(&self, kind: &str, value: &JsValue) {
-        // The face catches what its listeners throw.
-        self.0.iter().for_each(|emit| drop(emit.call2(&JsValue::UNDEFINED, &kind.into(), value)));
-    }
 }
 
 /// An engine's methods. The TypeScript face adds what must answer before this module has loaded.

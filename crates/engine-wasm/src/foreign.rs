@@ -21,12 +21,30 @@ extern "C" {
     #[wasm_bindgen(method, catch, js_name = generate)]
     fn start(this: &ForeignEngine, messages: &JsValue, opts: &JsValue) -> Result<JsValue, JsValue>;
     #[wasm_bindgen(method, catch)]
-    pub fn on(this: &ForeignEngine, kind: &str, handler: &JsValue) -> Result<Function, JsValue>;
+    fn on(this: &ForeignEngine, kind: &str, handler: &JsValue) -> Result<Function, JsValue>;
     #[wasm_bindgen(method, catch)]
     pub fn dispose(this: &ForeignEngine) -> Result<JsValue, JsValue>;
 }
 
+/// A listener, which is removed when this is dropped.
+pub struct Subscription(Function);
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        let _ = self.0.call0(&JsValue::UNDEFINED);
+    }
+}
+
 impl ForeignEngine {
+    /// Calls `handler` with each notice of `kind`: `state` or `load`.
+    pub fn subscribe(
+        &self,
+        kind: &str,
+        handler: impl Fn(JsValue) + 'static,
+    ) -> Result<Subscription, JsValue> {
+        self.on(kind, &Closure::<dyn Fn(JsValue)>::new(handler).into_js_value()).map(Subscription)
+    }
+
     /// An answer's events. Dropping the stream aborts it.
     pub fn generate(
         &self,

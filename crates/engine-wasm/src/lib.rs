@@ -2,6 +2,7 @@
 //! outlives a trap in the modules that it drives.
 
 mod direct;
+mod emitter;
 mod engine;
 mod foreign;
 mod load;

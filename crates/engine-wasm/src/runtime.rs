@@ -25,6 +25,8 @@ extern "C" {
         offset: f64,
         signal: &AbortSignal,
     ) -> Result<JsValue, JsValue>;
+    #[wasm_bindgen(method, js_name = isOnline)]
+    pub fn is_online(this: &Runtime) -> bool;
     #[wasm_bindgen(method)]
     async fn pause(this: &Runtime);
     #[wasm_bindgen(method, catch, js_name = openModel)]
@@ -46,19 +48,30 @@ extern "C" {
     #[wasm_bindgen(method, catch)]
     pub async fn read(this: &Store, folder: &str, name: &str) -> Result<JsValue, JsValue>;
     #[wasm_bindgen(method, catch)]
-    pub async fn write(
+    pub async fn folders(this: &Store) -> Result<JsValue, JsValue>;
+    #[wasm_bindgen(method, catch, js_name = openLock)]
+    pub fn open_lock(
         this: &Store,
         folder: &str,
-        name: &str,
-        bytes: Uint8Array,
-    ) -> Result<(), JsValue>;
+        closed: &AbortSignal,
+    ) -> Result<FolderLock, JsValue>;
+
+    /// `FolderLock` in pkg/src/local/device/device.ts, which states what each method promises.
+    #[derive(Clone)]
+    pub type FolderLock;
+
+    #[wasm_bindgen(method, catch, js_name = tryAcquire)]
+    pub async fn try_acquire(this: &FolderLock, steal: bool) -> Result<JsValue, JsValue>;
+    #[wasm_bindgen(method, js_name = isHeld)]
+    pub fn is_held(this: &FolderLock) -> bool;
+    #[wasm_bindgen(method, catch, js_name = sendHeartbeat)]
+    pub fn send_heartbeat(this: &FolderLock, text: &str) -> Result<(), JsValue>;
+    #[wasm_bindgen(method, catch, js_name = lastHeartbeat)]
+    pub fn last_heartbeat(this: &FolderLock) -> Result<Option<String>, JsValue>;
     #[wasm_bindgen(method, catch)]
-    pub async fn folders(this: &Store) -> Result<JsValue, JsValue>;
-    #[wasm_bindgen(method, catch)]
-    pub async fn remove(this: &Store, folder: &str) -> Result<(), JsValue>;
-    /// Resolves once the lock is held. Aborting `released` gives it up, or the wait for it.
-    #[wasm_bindgen(method, catch)]
-    pub async fn lock(this: &Store, folder: &str, released: &AbortSignal) -> Result<(), JsValue>;
+    pub async fn write(this: &FolderLock, name: &str, bytes: Uint8Array) -> Result<(), JsValue>;
+    #[wasm_bindgen(method, catch, js_name = keepOnly)]
+    pub async fn keep_only(this: &FolderLock, names: JsValue) -> Result<(), JsValue>;
 }
 
 /// How long work may keep its thread from reading messages.

@@ -29,6 +29,8 @@ export function plainOptions({ onLoadProgress: _, ...options }: EngineOptions): 
     options.workerUrl,
     options.wasmBaseUrl,
   ].map((url) => (url === undefined ? undefined : resolveUrl(url)));
+  // JSON has no `Infinity`, and would make it the default.
+  if (options.downloadRetryMs === Infinity) options.downloadRetryMs = 2 ** 32 - 1;
   // Through JSON, because a framework's state proxies cannot be posted.
   return JSON.parse(JSON.stringify({ ...keepingNames(options), weightsBaseUrl, workerUrl, wasmBaseUrl }));
 }

@@ -1,10 +1,15 @@
-import type { EngineCore, EngineState } from '../../wasm/engine.js';
+import type { EngineCore, EngineError, EngineState, LoadProgress } from '../../wasm/engine.js';
+import type { CodedError } from '../error.ts';
 import { keepingNames, snapshot } from '../turn.ts';
 import { type Core, engineEvents, loadCore } from './core.ts';
-import type { Engine, EngineNotices, EngineOptions } from './types.ts';
+import type { Engine, EngineOptions } from './types.ts';
 
 type Identity = Pick<Engine, 'model' | 'capabilities'>;
-type Notice = ['state', EngineState] | ['load', EngineNotices['load']] | ['identity', Identity];
+type Notice =
+  | ['state', EngineState]
+  | ['load', LoadProgress]
+  | ['identity', Identity]
+  | ['error', EngineError | undefined];
 
 /** How an engine's core is made, once its WebAssembly is here. */
 export type OpenCore = (core: Core, emit: (...notice: Notice) => void) => EngineCore;
@@ -14,11 +19,15 @@ export function engineFace(options: EngineOptions, coreUrl: string, open: OpenCo
   const contextWindow = Math.min(options.capabilities?.contextWindow, options.contextWindow ?? Infinity);
   let identity: Identity = { model: options.model, capabilities: { ...options.capabilities, contextWindow } };
   let state: EngineState = 'idle';
+  let progress: LoadProgress | undefined;
+  let lastError: EngineError | undefined;
   const listeners = new Set<{ kind: string; handler: (value: never) => void }>();
 
   function emit(...[kind, value]: Notice): void {
     if (state === 'disposed' || value === state) return;
-    if (kind === 'state') state = value;
+    if (kind === 'state') [state, progress] = [value, undefined];
+    if (kind === 'load') progress = value;
+    if (kind === 'error') lastError = value;
     if (kind === 'identity') identity = value;
     if (kind === 'load' && value.phase === 'init') {
       identity = {
@@ -37,7 +46,8 @@ export function engineFace(options: EngineOptions, coreUrl: string, open: OpenCo
 
   let made: EngineCore | undefined;
   async function core(): Promise<EngineCore> {
-    const loaded = await loadCore(coreUrl).catch((error: unknown) => {
+    const loaded = await loadCore(coreUrl).catch((error: CodedError) => {
+      emit('error', { code: error.code, message: error.message, retryable: true });
       emit('state', 'error');
       throw error;
     });
@@ -55,6 +65,12 @@ export function engineFace(options: EngineOptions, coreUrl: string, open: OpenCo
     },
     get state() {
       return state;
+    },
+    get progress() {
+      return progress;
+    },
+    get error() {
+      return state === 'error' ? lastError : undefined;
     },
     on(kind, handler) {
       const listener = { kind, handler };

@@ -1,4 +1,4 @@
-import { canShareMemory, cores, fetchFrom, pause, store } from '#device';
+import { canShareMemory, cores, fetchFrom, isOnline, pause, store } from '#device';
 import grammarGlue from '../../wasm/grammar.factory.js';
 import weightsGlue from '../../wasm/weights.factory.js';
 import { type Init, instantiate } from '../wasm.ts';
@@ -7,7 +7,7 @@ import type { Device } from './device/device.ts';
 import { type ModelInstance, openModel } from './model.ts';
 
 /** What the Rust core cannot do for itself: see crates/engine-wasm/src/runtime.rs. */
-export interface Runtime extends Pick<Device, 'fetchFrom' | 'pause' | 'store'> {
+export interface Runtime extends Pick<Device, 'fetchFrom' | 'isOnline' | 'pause' | 'store'> {
   cores: number;
   canShareMemory: boolean;
   openModel(threads: number, closed: AbortSignal): Promise<ModelInstance>;
@@ -25,6 +25,7 @@ export function createRuntime(assets: Assets): Runtime {
     cores: cores(),
     canShareMemory: canShareMemory(),
     fetchFrom,
+    isOnline,
     pause,
     store,
     openModel: (threads, closed) => openModel(assets, threads, closed),

@@ -1,6 +1,7 @@
 // The engine's API. Its data types come from crates/contract.
 import type {
   Capabilities,
+  EngineError,
   EngineEvent,
   EngineMessage,
   EngineSettings,
@@ -41,6 +42,10 @@ export interface Engine {
   readonly model: ModelRef;
   /** Where it is in its life. */
   readonly state: EngineState;
+  /** While the state is `loading`, the load's latest step. */
+  readonly progress?: LoadProgress;
+  /** While the state is `error`, the cause. */
+  readonly error?: EngineError;
   /** What the model can do. */
   readonly capabilities: Capabilities;
   /** Loads the model now. Callers share one load, which stops when the last of them aborts. */

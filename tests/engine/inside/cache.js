@@ -20,7 +20,7 @@ export const cases = {
     );
 
     equal(
-      (await rejection(create({ weightsBaseUrl: models('cut=0.5') }).ensureReady())).code,
+      (await rejection(create({ weightsBaseUrl: models('cut=0.5'), downloadRetryMs: 0 }).ensureReady())).code,
       'download_failed',
     );
     equal(

@@ -48,7 +48,7 @@ export const cases = {
   },
 
   async 'a failed load names its cause, and the next call tries again'({ create, models, requests }) {
-    const engine = create({ cache: false, weightsBaseUrl: models('status=503') });
+    const engine = create({ cache: false, weightsBaseUrl: models('status=503'), downloadRetryMs: 0 });
     const before = (await requests()).length;
     const error = await rejection(engine.ensureReady());
     ok(error.code === 'download_failed' && error.message.includes('503'), error.message);

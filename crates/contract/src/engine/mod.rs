@@ -11,5 +11,5 @@ pub use generate::{
 pub use needles::{Needles, Scanned};
 pub use options::{
     Backend, Capabilities, Dtype, EngineSettings, EngineState, FileInfo, LoadProgress, ModelPreset,
-    ModelRef, ThinkingTags,
+    ModelRef, ThinkingTags, WaitReason,
 };

@@ -128,6 +128,10 @@ pub struct EngineSettings {
     /// Keep the packed model on the device. Default: `true`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cache: Option<bool>,
+    /// How long a download keeps trying while it gets nothing. Time offline does not count, and 0
+    /// never waits. Default: 60,000.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub download_retry_ms: Option<u32>,
 }
 
 /// Where an engine is in its life. After `error`, the next call loads again.
@@ -159,6 +163,19 @@ pub enum Backend {
     Simd,
 }
 
+/// Why a download stands still. It goes on by itself.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(target_family = "wasm", derive(tsify::Tsify))]
+#[serde(rename_all = "lowercase")]
+pub enum WaitReason {
+    /// The browser says that the device has no network.
+    Offline,
+    /// The connection broke or is silent, or the server cannot be reached.
+    Network,
+    /// The server answered 408, 429 or 5xx.
+    Server,
+}
+
 /// One step of a load: `fetch` unless the model is cached, then `init`, `warmup` and `ready`.
 ///
 /// A progress bar shows `fraction`, which runs from 0 to 1 over the whole model. The bytes are those
@@ -178,6 +195,9 @@ pub enum LoadProgress {
         total_bytes: u64,
         /// How much of the whole model is here, from 0 to 1: what a progress bar shows.
         fraction: f64,
+        /// Present while the download stands still, and says why.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        waiting: Option<WaitReason>,
     },
     /// The weights are in memory.
     #[serde(rename_all = "camelCase")]

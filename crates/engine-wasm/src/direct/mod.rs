@@ -2,7 +2,7 @@
 
 mod grammars;
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use futures::future::{self, WeakShared};
@@ -16,8 +16,9 @@ use tokio::sync::Mutex;
 use wasm_bindgen::prelude::*;
 
 use self::grammars::Grammars;
-use crate::engine::{Backend, Emitter, EngineCore, Pending};
-use crate::load::{Context, Loaded, load};
+use crate::emitter::Emitter;
+use crate::engine::{Backend, EngineCore, Pending};
+use crate::load::{Loaded, load};
 use crate::modules::{Model, failure};
 use crate::options::Options;
 use crate::request::Request;
@@ -52,17 +53,23 @@ struct Direct {
 
 impl Direct {
     async fn load(self: Rc<Self>) -> Result<(), Failure> {
-        let outcome = Outcome { emitter: &self.emitter, state: Cell::new(EngineState::Idle) };
+        let mut abandoned = IdleOnDrop(Some(&self.emitter));
         self.emitter.state(EngineState::Loading);
         let loaded = async {
             let options = self.options.as_ref().map_err(Clone::clone)?;
-            load(Context { options, runtime: &self.runtime, emitter: &self.emitter }).await
+            load(options, &self.runtime, &|progress| self.emitter.load(progress)).await
         };
         let loaded = loaded.await;
         self.loading.take();
-        outcome.state.set(if loaded.is_ok() { EngineState::Ready } else { EngineState::Error });
-        self.model.replace(Some(loaded?));
+        abandoned.0.take();
+        let loaded = loaded.map_err(|stop| {
+            let (retryable, failure) = (stop.is_retryable(), Failure::from(stop));
+            self.emitter.error(failure.clone(), retryable);
+            failure
+        })?;
+        self.model.replace(Some(loaded));
         self.emitter.load(&LoadProgress::Ready);
+        self.emitter.state(EngineState::Ready);
         Ok(())
     }
 
@@ -78,8 +85,9 @@ impl Direct {
         result.map_err(|failure| {
             let trapped = self.model.borrow_mut().take_if(|_| failure.code == ErrorCode::Crashed);
             let Some(Loaded { instance, .. }) = trapped else { return failure };
-            self.emitter.state(EngineState::Error);
-            instance.explain(failure)
+            let failure = instance.explain(failure);
+            self.emitter.error(failure.clone(), true);
+            failure
         })
     }
 
@@ -176,14 +184,11 @@ impl Backend for Direct {
     }
 }
 
-/// Reports how a load ended, also when it ends by being dropped.
-struct Outcome<'a> {
-    emitter: &'a Emitter,
-    state: Cell<EngineState>,
-}
+/// Reports a load that ends by being dropped.
+struct IdleOnDrop<'a>(Option<&'a Emitter>);
 
-impl Drop for Outcome<'_> {
+impl Drop for IdleOnDrop<'_> {
     fn drop(&mut self) {
-        self.emitter.state(self.state.get());
+        self.0.inspect(|emitter| emitter.state(EngineState::Idle));
     }
 }

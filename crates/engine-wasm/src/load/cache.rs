@@ -1,21 +1,25 @@
 //! A model on the device: a folder of shards that, joined, are its packed stream, and `entry.json`.
 //!
 //! The entry is written after the shards that it lists, so it is always true. Until the model has
-//! loaded whole it holds a checkpoint, and dropping that is the commit.
+//! loaded whole it holds a checkpoint, and dropping that is the commit. It is also the folder's first
+//! file and its last, so whatever a killed process leaves can be listed and deleted.
 
 use futures::stream::{self, Stream, StreamExt};
 use inbrowser_contract::engine::between::{Footprint, send};
 use inbrowser_contract::engine::{Dtype, ModelRef};
-use inbrowser_js::AbortOnDrop;
+use inbrowser_js::to_js;
 use js_sys::Uint8Array;
 use serde::{Deserialize, Serialize};
-use wasm_bindgen::JsCast;
+use wasm_bindgen::{JsCast, JsValue};
 use xxhash_rust::xxh64::xxh64;
 
+use super::Report;
 use super::download::Resume;
+use super::lock::Lock;
 use super::source::folder_url;
+use super::stall::StallWatch;
 use crate::options::Options;
-use crate::runtime::{Runtime, Store};
+use crate::runtime::{FolderLock, Runtime, Store};
 
 const VERSION: u32 = 1;
 const ENTRY: &str = "entry.json";
@@ -37,14 +41,44 @@ impl Entry {
     pub fn bytes(&self) -> u64 {
         self.shards.iter().copied().map(u64::from).sum()
     }
+
+    /// Each shard's name and length. The name is its place in the stream, so one name always means
+    /// the same bytes.
+    fn shard_files(&self) -> impl Iterator<Item = (String, u32)> {
+        self.shards.iter().scan(0, |offset, &length| {
+            let name = format!("{offset}+{length}.bin");
+            *offset += u64::from(length);
+            Some((name, length))
+        })
+    }
+
+    async fn write(&self, folder: &FolderLock) -> Option<()> {
+        folder.write(ENTRY, send(self).as_bytes().into()).await.ok()
+    }
+
+    /// Writes `shard`, the last of this entry's, and then the entry.
+    pub async fn append(&self, folder: &FolderLock, shard: Uint8Array) -> Option<()> {
+        if self.shards.len() == 1 {
+            let (model, resume) = (self.model.clone(), Some(Resume::default()));
+            Self { model, shards: Vec::new(), resume, ..*self }.write(folder).await?;
+        }
+        folder.write(&self.shard_files().last()?.0, shard).await.ok()?;
+        self.write(folder).await
+    }
+
+    /// Removes the files that this entry does not list, which a writer that died has left.
+    pub async fn prune(&self, folder: &FolderLock) {
+        let listed = self.shard_files().map(|(name, _)| name).chain([ENTRY.to_owned()]);
+        let _ = folder.keep_only(to_js(&listed.collect::<Vec<_>>())).await;
+    }
 }
 
-/// A shard is named by its place in the stream, so one name always means the same bytes.
-fn shard_name(offset: u64, length: u32) -> String {
-    format!("{offset}+{length}.bin")
+/// Removes a model's folder, if it is there.
+pub async fn clear(folder: &FolderLock) -> Result<(), JsValue> {
+    folder.keep_only(to_js(&[ENTRY])).await?;
+    folder.keep_only(js_sys::Array::new().into()).await
 }
 
-#[derive(Clone)]
 pub struct Cache {
     store: Store,
     folder: String,
@@ -79,49 +113,26 @@ impl Cache {
     }
 
     /// Waits for the right to write. `None` means that there is no storage to write to.
-    pub async fn lock(&self) -> Option<AbortOnDrop> {
-        let held = AbortOnDrop::default();
-        self.store.lock(&self.folder, &held.signal()).await.ok().map(|()| held)
+    pub async fn lock(&self, watch: StallWatch, report: Report<'_>) -> Option<Lock> {
+        Lock::acquire(&self.store, &self.folder, watch, report).await.ok()
     }
 
-    /// Writes `shard`, the last of `shards`, and then the entry that lists them.
-    pub async fn append(
+    pub fn new_entry(
         &self,
-        shard: Uint8Array,
         shards: Vec<u32>,
         footprint: Option<Footprint>,
         resume: Option<Resume>,
-    ) -> Option<()> {
-        let entry = Entry {
-            version: VERSION,
-            model: self.model.clone(),
-            dtype: self.dtype,
-            footprint,
-            shards,
-            resume,
-        };
-        let name = shard_name(entry.bytes() - u64::from(shard.length()), shard.length());
-        self.store.write(&self.folder, &name, shard).await.ok()?;
-        self.store.write(&self.folder, ENTRY, send(&entry).as_bytes().into()).await.ok()
-    }
-
-    /// Removes the folder, if it is there.
-    pub async fn remove(&self) {
-        let _ = self.store.remove(&self.folder).await;
+    ) -> Entry {
+        let (model, dtype) = (self.model.clone(), self.dtype);
+        Entry { version: VERSION, model, dtype, footprint, shards, resume }
     }
 
     /// The shards in order, read a few ahead. One that cannot be read whole is `None`.
     pub fn shards(&self, entry: &Entry) -> impl Stream<Item = Option<Uint8Array>> {
-        let places = entry.shards.iter().scan(0, |end, &length| {
-            *end += u64::from(length);
-            Some((*end - u64::from(length), length))
-        });
-        let read = async |(offset, length)| {
-            read(&self.store, &self.folder, &shard_name(offset, length))
-                .await
-                .filter(|shard| shard.length() == length)
+        let read = move |(name, length): (String, u32)| async move {
+            read(&self.store, &self.folder, &name).await.filter(|shard| shard.length() == length)
         };
-        stream::iter(places).map(move |place| async move { read(place).await }).buffered(4)
+        stream::iter(entry.shard_files()).map(read).buffered(4)
     }
 }
 

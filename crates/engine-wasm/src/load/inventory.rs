@@ -3,16 +3,17 @@
 use inbrowser_contract::engine::between::Footprint;
 use inbrowser_contract::engine::{Dtype, LoadProgress, ModelRef};
 use inbrowser_contract::{ErrorCode, Failure};
-use inbrowser_js::{AbortOnDrop, describe, from_js, to_error, to_js};
+use inbrowser_js::{describe, from_js, to_error, to_js};
 use serde::{Deserialize, Serialize};
 use tsify::Tsify;
 use wasm_bindgen::prelude::*;
 
-use super::Context;
-use super::cache::{Cache, Entry, read_entry};
+use super::cache::{Cache, Entry, clear, read_entry};
 use super::download::Download;
-use super::source::Source;
-use crate::engine::Emitter;
+use super::fetcher::Fetcher;
+use super::lock::Lock;
+use super::source::Opened;
+use super::stall::StallWatch;
 use crate::options::Options;
 use crate::runtime::{Runtime, Store};
 
@@ -87,9 +88,9 @@ pub async fn delete_cached(which: JsValue, store: Store) -> Result<bool, JsValue
     let mut found = false;
     for (folder, entry) in entries(&store).await {
         if entry.model == model && dtype.is_none_or(|dtype| dtype == entry.dtype) {
-            let held = AbortOnDrop::default();
-            store.lock(&folder, &held.signal()).await.map_err(refused)?;
-            store.remove(&folder).await.map_err(refused)?;
+            let lock = Lock::acquire(&store, &folder, StallWatch::for_delete(), &|_| {});
+            let lock = lock.await.map_err(refused)?;
+            clear(&lock.folder).await.map_err(refused)?;
             found = true;
         }
     }
@@ -99,15 +100,11 @@ pub async fn delete_cached(which: JsValue, store: Store) -> Result<bool, JsValue
 /// The core of `inspectModel`.
 #[wasm_bindgen(unchecked_return_type = "ModelNeeds")]
 pub async fn inspect(options: JsValue, runtime: Runtime) -> Result<JsValue, JsValue> {
-    let needs = async {
-        let (options, emitter) = (&Options::read(&options)?, &Emitter::silent());
-        needs(Context { options, runtime: &runtime, emitter }).await
-    };
+    let needs = async { needs(&Options::read(&options)?, &runtime).await };
     needs.await.map(|needs| to_js(&needs)).map_err(|failure| to_error(&failure))
 }
 
-async fn needs(context: Context<'_>) -> Result<ModelNeeds, Failure> {
-    let Context { options, runtime, .. } = context;
+async fn needs(options: &Options, runtime: &Runtime) -> Result<ModelNeeds, Failure> {
     let entry = match Cache::of(options, runtime) {
         Some(cache) => cache.entry().await,
         None => None,
@@ -116,7 +113,7 @@ async fn needs(context: Context<'_>) -> Result<ModelNeeds, Failure> {
     let (footprint, download_bytes) = match entry {
         Some(Entry { footprint: Some(footprint), resume: None, .. }) => (footprint, 0),
         _ => {
-            let (footprint, bytes) = survey(context).await?;
+            let (footprint, bytes) = survey(&Fetcher::new(options, runtime).impatient()).await?;
             let done = match entry.and_then(|entry| entry.resume?.progress) {
                 Some(LoadProgress::Fetch { fraction, .. }) => fraction,
                 _ => 0.0,
@@ -137,8 +134,8 @@ async fn needs(context: Context<'_>) -> Result<ModelNeeds, Failure> {
 }
 
 /// Reads as far as the model's shape, and adds up the sizes of its files.
-async fn survey(context: Context<'_>) -> Result<(Footprint, u64), Failure> {
-    let mut download = Download::begin(context).await?;
+async fn survey(fetcher: &Fetcher<'_>) -> Result<(Footprint, u64), Failure> {
+    let mut download = Download::begin(fetcher, &|_| {}).await?;
     let footprint = loop {
         if let Some(footprint) = download.footprint()? {
             break footprint;
@@ -150,7 +147,10 @@ async fn survey(context: Context<'_>) -> Result<(Footprint, u64), Failure> {
     for wanted in remaining {
         let size = match wanted.size {
             Some(size) => Some(size),
-            None => Source::open(context, &wanted.file, 0).await?.and_then(|source| source.size),
+            None => match fetcher.open(&wanted.file, 0, &|_| {}).await? {
+                Opened::File(source) => source.size,
+                Opened::Absent(_) => None,
+            },
         };
         // Weights that are sharded, or of no told size, are taken to have 16 bits each.
         let weights = wanted.file == "model.safetensors";

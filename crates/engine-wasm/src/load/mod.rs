@@ -1,25 +1,35 @@
 //! From a preset to a model in memory: from the cache, the network, or some of each.
 
+mod backoff;
 mod cache;
 mod download;
+mod fetcher;
 mod inventory;
+mod lock;
 mod pack;
+mod progress;
+mod refusal;
 mod source;
+mod stall;
+mod stop;
 mod writer;
 
 use std::pin::pin;
 
-use futures::{StreamExt, future};
+use futures::StreamExt;
 use inbrowser_contract::engine::LoadProgress;
-use inbrowser_contract::{ErrorCode, Failure};
-use inbrowser_js::{AbortOnDrop, from_js, sleep};
+use inbrowser_contract::{ErrorCode, Failure, before};
+use inbrowser_js::{AbortOnDrop, from_js};
 use js_sys::Uint8Array;
 use wasm_bindgen_futures::JsFuture;
 
 use self::cache::{Cache, Entry};
-use self::download::{Download, Stop};
+use self::download::Download;
+use self::fetcher::Fetcher;
+use self::lock::Lock;
+use self::stall::StallWatch;
+use self::stop::Stop;
 use self::writer::Writer;
-use crate::engine::Emitter;
 use crate::modules::{Loader, Model, ModelInstance, Owned, failure, opened};
 use crate::options::Options;
 use crate::runtime::{Breather, Runtime};
@@ -32,33 +42,50 @@ pub struct Loaded {
     _open: AbortOnDrop,
 }
 
-/// Which model is wanted, the means to get it, and who hears of its progress.
-#[derive(Clone, Copy)]
-pub struct Context<'a> {
-    pub options: &'a Options,
-    pub runtime: &'a Runtime,
-    pub emitter: &'a Emitter,
-}
+/// Is told of each step of a load.
+type Report<'a> = &'a dyn Fn(&LoadProgress);
 
-pub async fn load(context: Context<'_>) -> Result<Loaded, Failure> {
-    let Context { options, runtime, emitter } = context;
+pub async fn load(
+    options: &Options,
+    runtime: &Runtime,
+    report: Report<'_>,
+) -> Result<Loaded, Stop> {
+    let cache = Cache::of(options, runtime);
+    let entry = match &cache {
+        Some(cache) => cache.entry().await,
+        None => None,
+    };
+    // A download is reported before any request, since a chat may be waiting to hear of one.
+    let whole = match entry {
+        Some(entry) if entry.resume.is_none() => Some(entry),
+        entry => {
+            let progress = entry.and_then(|entry| entry.resume?.progress);
+            report(&progress.unwrap_or_else(|| progress::nothing_yet(&options.preset)));
+            None
+        }
+    };
+
     let open = AbortOnDrop::default();
     let instance: ModelInstance =
         opened(runtime.open_model(options.threads(runtime), &open.signal()).await)?;
-    let load = Load { context, instance: &instance, breather: Breather::new(runtime) };
-    let model = match Cache::of(options, runtime) {
-        Some(cache) => load.through(&cache).await,
+    let (fetcher, breather) = (&Fetcher::new(options, runtime), &Breather::new(runtime));
+    let load = Load { fetcher, report, instance: &instance, breather };
+    let model = match &cache {
+        Some(cache) => load.through(cache, whole).await,
         None => load.download(None).await,
     };
-    let model = model.map_err(|failure| instance.explain(failure))?;
+    let model = model.map_err(|stop| match stop {
+        Stop::Failed(failure) => instance.explain(failure).into(),
+        stop => stop,
+    })?;
 
     let threads = from_js("threads", JsFuture::from(instance.threads()).await.map_err(failure)?)?;
     let backend = from_js("backend", instance.backend())?;
-    emitter.load(&LoadProgress::Init { backend, threads, context_window: model.context_window() });
-    emitter.load(&LoadProgress::Warmup);
+    report(&LoadProgress::Init { backend, threads, context_window: model.context_window() });
+    report(&LoadProgress::Warmup);
     // A browser optimises the functions that it has seen run: here, those for 4 tokens and for 1.
     for tokens in [4, 1] {
-        load.breather.breathe().await;
+        breather.breathe().await;
         model
             .evaluate(&vec![0; tokens], 4, 0)
             .map_err(|thrown| instance.explain(failure(thrown)))?;
@@ -67,50 +94,67 @@ pub async fn load(context: Context<'_>) -> Result<Loaded, Failure> {
 }
 
 struct Load<'a> {
-    context: Context<'a>,
+    fetcher: &'a Fetcher<'a>,
+    report: Report<'a>,
     instance: &'a ModelInstance,
-    breather: Breather,
+    breather: &'a Breather,
 }
 
 impl Load<'_> {
-    /// Reads the cache, and downloads into it what it lacks.
-    async fn through(&self, cache: &Cache) -> Result<Model, Failure> {
-        if let Some(model) = self.cached(cache).await? {
+    /// Reads the cache, and downloads into it what it lacks. `whole` is its entry, if complete.
+    async fn through(&self, cache: &Cache, whole: Option<Entry>) -> Result<Model, Stop> {
+        let was_whole = whole.is_some();
+        if let Some(entry) = whole
+            && let Some(model) = self.cached(cache, entry).await?
+        {
             return Ok(model);
         }
-        let watch = pin!(self.watch_other_tab(cache));
-        let lock = future::select(pin!(cache.lock()), watch).await.factor_first().0;
-        let Some(lock) = lock else { return self.download(None).await };
-        // Whoever held the lock may have finished the download.
-        if let Some(model) = self.cached(cache).await? {
-            return Ok(model);
+        let mut times_passed_over = 0;
+        loop {
+            let lock = cache.lock(StallWatch::for_load(times_passed_over), self.report).await;
+            let Some(lock) = lock else { return self.download(None).await };
+            let holding = async {
+                // Whoever held the lock may have finished the download, or mended the damage.
+                if let Some(entry) = cache.entry().await.filter(|entry| entry.resume.is_none()) {
+                    if !was_whole {
+                        (self.report)(&progress::all_here(&self.fetcher.options.preset));
+                    }
+                    if let Some(model) = self.cached(cache, entry).await? {
+                        return Ok(model);
+                    }
+                }
+                self.download_into(cache, &lock).await
+            };
+            match before(lock.until_lost(), holding).await {
+                Some(model) => return model,
+                None => times_passed_over += 1,
+            }
         }
+    }
+
+    /// Finishes the cache's entry, and shares its progress with those who wait for `lock`.
+    async fn download_into(&self, cache: &Cache, lock: &Lock) -> Result<Model, Stop> {
+        let report = &|progress: &LoadProgress| {
+            lock.share(progress);
+            (self.report)(progress);
+        };
         let mut writer = Writer::new(cache, lock);
-        let model = self.download(Some(&mut writer)).await;
-        if model.as_ref().is_err_and(|failure| {
-            matches!(failure.code, ErrorCode::BadModel | ErrorCode::Unsupported)
-        }) {
+        let model = Load { report, ..*self }.download(Some(&mut writer)).await;
+        if let Err(ErrorCode::BadModel | ErrorCode::Unsupported) =
+            model.as_ref().map_err(Stop::code)
+        {
             writer.discard().await;
         }
         model
     }
 
-    /// Reports the progress of whoever holds the lock. It never returns.
-    async fn watch_other_tab(&self, cache: &Cache) -> Option<AbortOnDrop> {
-        loop {
-            sleep(500).await;
-            if let Some(progress) = cache.entry().await.and_then(|entry| entry.resume?.progress) {
-                self.context.emitter.load(&progress);
-            }
-        }
-    }
-
-    async fn cached(&self, cache: &Cache) -> Result<Option<Model>, Failure> {
-        let Some(entry) = cache.entry().await.filter(|entry| entry.resume.is_none()) else {
-            return Ok(None);
-        };
+    /// The model of a complete `entry`. If that is damaged, it reports the download to come.
+    async fn cached(&self, cache: &Cache, entry: Entry) -> Result<Option<Model>, Failure> {
         match self.replay(cache, &entry).await?.map(|loader| loader.finish().map_err(failure)) {
-            Some(Err(failure)) if failure.code == ErrorCode::BadModel => Ok(None),
+            None | Some(Err(Failure { code: ErrorCode::BadModel, .. })) => {
+                (self.report)(&progress::nothing_yet(&self.fetcher.options.preset));
+                Ok(None)
+            }
             model => model.transpose(),
         }
     }
@@ -130,7 +174,7 @@ impl Load<'_> {
     }
 
     /// Downloads the model, going on from the cache's checkpoint if it has a sound one.
-    async fn download(&self, mut writer: Option<&mut Writer<'_>>) -> Result<Model, Failure> {
+    async fn download(&self, mut writer: Option<&mut Writer<'_>>) -> Result<Model, Stop> {
         let mut resumed = None;
         if let Some(writer) = &mut writer {
             resumed = self.resume(writer).await?;
@@ -143,12 +187,12 @@ impl Load<'_> {
                     if let Some(writer) = &mut writer {
                         writer.discard().await;
                     }
-                    (Download::begin(self.context).await?, self.new_loader()?)
+                    (Download::begin(self.fetcher, self.report).await?, self.new_loader()?)
                 }
             };
             match self.transfer(&mut download, &loader, writer.as_deref_mut()).await {
                 Err(Stop::Changed(_)) if !std::mem::replace(&mut restarted, true) => {}
-                model => return model.map_err(Failure::from),
+                model => return model,
             }
         }
     }
@@ -159,11 +203,11 @@ impl Load<'_> {
     ) -> Result<Option<(Download<'_>, Owned<Loader>)>, Failure> {
         let Some(entry) = writer.cache.entry().await else { return Ok(None) };
         let Some(resume) = &entry.resume else { return Ok(None) };
-        let Some(download) = Download::resume(self.context, resume).await? else {
+        let Some(download) = Download::resume(self.fetcher, self.report, resume).await? else {
             return Ok(None);
         };
         let loader = self.replay(writer.cache, &entry).await?;
-        writer.continue_from(entry);
+        writer.continue_from(entry).await;
         Ok(loader.map(|loader| (download, loader)))
     }
 
@@ -175,11 +219,9 @@ impl Load<'_> {
     ) -> Result<Model, Stop> {
         loop {
             let packed: Option<Uint8Array> = match (download.next().await, &mut writer) {
-                (Err(Stop::Failed(failure)), Some(writer))
-                    if failure.code == ErrorCode::DownloadFailed =>
-                {
+                (Err(stop), Some(writer)) if stop.code() == ErrorCode::DownloadFailed => {
                     writer.suspend(download).await;
-                    return Err(failure.into());
+                    return Err(stop);
                 }
                 (packed, _) => packed?,
             };
@@ -198,9 +240,9 @@ impl Load<'_> {
     }
 
     fn new_loader(&self) -> Result<Owned<Loader>, Failure> {
-        let template = self.context.options.preset.chat_template.as_deref();
+        let template = self.fetcher.options.preset.chat_template.as_deref();
         self.instance
-            .new_loader(template, self.context.options.context_window())
+            .new_loader(template, self.fetcher.options.context_window())
             .map(Owned)
             .map_err(failure)
     }

@@ -5,9 +5,10 @@ use inbrowser_js::{describe, to_error};
 use js_sys::{Function, Uint8Array};
 use wasm_bindgen::prelude::*;
 
-use super::Context;
+use super::Report;
 use super::download::Download;
-use crate::engine::Emitter;
+use super::fetcher::Fetcher;
+use crate::emitter::Emitter;
 use crate::modules::failure;
 use crate::options::Options;
 use crate::runtime::Runtime;
@@ -25,13 +26,17 @@ pub async fn pack(
 ) -> Result<String, JsValue> {
     let packed = async {
         let (options, emitter) = (&Options::read(&options)?, &Emitter::new(emit));
-        shard(Context { options, runtime: &runtime, emitter }, &write).await
+        shard(&Fetcher::new(options, &runtime), &|progress| emitter.load(progress), &write).await
     };
     packed.await.map_err(|failure| to_error(&failure))
 }
 
-async fn shard(context: Context<'_>, write: &Function) -> Result<String, Failure> {
-    let mut download = Download::begin(context).await?;
+async fn shard(
+    fetcher: &Fetcher<'_>,
+    report: Report<'_>,
+    write: &Function,
+) -> Result<String, Failure> {
+    let mut download = Download::begin(fetcher, report).await?;
     let (mut unwritten, mut ended) = (Vec::new(), false);
     while !ended || !unwritten.is_empty() {
         if unwritten.len() >= SHARD_BYTES || ended {

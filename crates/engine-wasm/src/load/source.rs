@@ -1,20 +1,20 @@
-//! One file of a model over HTTP, from some offset on.
+//! One request for one file of a model, from some offset on.
 
+use futures::StreamExt;
 use futures::stream::{self, LocalBoxStream};
-use futures::{FutureExt, StreamExt};
-use inbrowser_contract::{ErrorCode, Failure, before};
-use inbrowser_js::{AbortOnDrop, chunks, describe, sleep};
-use js_sys::encode_uri_component;
+use inbrowser_contract::Failure;
+use inbrowser_js::{AbortOnDrop, chunks, describe, get};
+use js_sys::{Date, encode_uri_component};
 use wasm_bindgen::prelude::*;
 use web_sys::Response;
 
-use super::Context;
+use super::backoff::Setback;
+use super::refusal::{Refusal, refusal};
+use super::stop::download_failed;
 use crate::options::Options;
+use crate::runtime::Runtime;
 
 const HUB: &str = "https://huggingface.co";
-
-/// A connection that is silent for this long is dead.
-const SILENCE_MS: u32 = 60_000;
 
 /// Where the model's files are, without the final slash.
 pub fn folder_url(options: &Options) -> String {
@@ -28,6 +28,10 @@ pub fn folder_url(options: &Options) -> String {
     }
 }
 
+pub fn file_url(options: &Options, file: &str) -> String {
+    format!("{}/{}", folder_url(options), encode_path(file))
+}
+
 fn encode_path(path: &str) -> String {
     path.split('/')
         .map(|part| String::from(encode_uri_component(part)))
@@ -35,9 +39,18 @@ fn encode_path(path: &str) -> String {
         .join("/")
 }
 
+/// What a request found.
+pub enum Opened {
+    File(Source),
+    /// There is no such file. For a 403, this holds what to say if the model cannot do without it.
+    Absent(Option<Failure>),
+}
+
 /// A response whose body is being read.
 pub struct Source {
     url: String,
+    /// Where in the file the next bytes belong.
+    pub offset: u64,
     /// The `ETag`, or failing that the date, by which a changed file shows.
     pub version: Option<String>,
     /// The whole file's length, if the server tells.
@@ -49,71 +62,87 @@ pub struct Source {
 }
 
 impl Source {
-    /// Asks for `file` from `offset` on. `None` means that there is no such file.
+    /// Asks for `url` from `offset` on. `after_outage` says that the last request met no server.
     pub async fn open(
-        Context { options, runtime, .. }: Context<'_>,
-        file: &str,
+        runtime: &Runtime,
+        url: &str,
         offset: u64,
-    ) -> Result<Option<Self>, Failure> {
-        let (url, open) =
-            (format!("{}/{}", folder_url(options), encode_path(file)), AbortOnDrop::default());
-        let response: Response =
-            unless_silent(&url, runtime.fetch_from(&url, offset as f64, &open.signal()))
-                .await?
-                .unchecked_into();
+        after_outage: bool,
+    ) -> Result<Opened, Setback> {
+        let open = AbortOnDrop::default();
+        let response = runtime.fetch_from(url, offset as f64, &open.signal()).await;
+        let response: Response = response
+            .map_err(|thrown| setback(url, &thrown, Setback::Unreachable))?
+            .unchecked_into();
         let header = |name: &str| response.headers().get(name).ok().flatten();
+        let is_page = header("content-type").is_some_and(|kind| kind.starts_with("text/html"));
         let (skip, body) = match response.status() {
-            // A network's sign-in page must not cost the part that is already here.
-            200 if offset > 0
-                && header("content-type").is_some_and(|kind| kind.starts_with("text/html")) =>
-            {
-                return Err(failed(&url, "the server sent an HTML page in its place"));
-            }
+            // Taken for the file, a network's sign-in page would cost all that is already here.
+            200 if is_page && (offset > 0 || after_outage) => return Err(Setback::SignInPage),
             200 => (offset, response.body()),
             206 => (0, response.body()),
             // All of the file was already here.
             416 if offset > 0 => (0, None),
-            // Object stores answer 403 for a file that they do not have.
-            403 | 404 => return Ok(None),
-            status => return Err(failed(&url, &format!("the server answered {status}"))),
+            status => {
+                let (code, message) = (header("x-error-code"), header("x-error-message"));
+                return match refusal(url, status, code.as_deref(), message.as_deref()) {
+                    Refusal::Absent(forbidden) => Ok(Opened::Absent(forbidden)),
+                    Refusal::Lasting(failure) => Err(Setback::Lasting(failure)),
+                    Refusal::Busy => {
+                        let asked_ms = header("retry-after").map_or(0, |when| delay_ms(&when));
+                        Err(Setback::Busy { status, asked_ms })
+                    }
+                };
+            }
         };
         let length = header("content-length")
             .filter(|_| header("content-encoding").is_none() && body.is_some());
-        Ok(Some(Self {
+        Ok(Opened::File(Self {
+            url: url.to_owned(),
+            offset,
             version: header("etag")
                 .map(|tag| tag.trim_start_matches("W/").to_owned())
                 .or_else(|| header("last-modified")),
-            size: length.and_then(|length| Some(length.parse::<u64>().ok()? + offset - skip)),
+            size: length
+                .and_then(|length| (length.parse::<u64>().ok()? + offset).checked_sub(skip)),
             skip,
             body: stream::iter(body).flat_map(chunks).boxed_local(),
-            url,
             _open: open,
         }))
     }
 
     /// The next bytes, or `None` at the end of the file.
-    pub async fn read(&mut self) -> Result<Option<Vec<u8>>, Failure> {
-        let mut bytes = unless_silent(&self.url, self.body.next().map(Option::transpose)).await?;
+    pub async fn read(&mut self) -> Result<Option<Vec<u8>>, Setback> {
+        let bytes = self.body.next().await.transpose();
+        let mut bytes = bytes.map_err(|thrown| setback(&self.url, &thrown, Setback::Broken))?;
         if let Some(bytes) = &mut bytes {
             self.skip -= bytes.drain(..self.skip.min(bytes.len() as u64) as usize).len() as u64;
+            self.offset += bytes.len() as u64;
         }
         Ok(bytes)
     }
+
+    /// Ends the connection, and says which file it was in, and where.
+    pub fn close(self) -> (String, u64) {
+        (self.url, self.offset)
+    }
 }
 
-async fn unless_silent<T>(
-    url: &str,
-    step: impl Future<Output = Result<T, JsValue>>,
-) -> Result<T, Failure> {
-    let result = before(sleep(SILENCE_MS), step).await;
-    let result = result.ok_or_else(|| failed(url, "the server was silent for a minute"))?;
-    result.map_err(|thrown| failed(url, &describe(&thrown)))
+/// What `fetch` or a body threw, as a setback of `kind`. No wait mends a file on the disk.
+fn setback(url: &str, thrown: &JsValue, kind: fn(String) -> Setback) -> Setback {
+    // Node says only "fetch failed", and keeps the reason in `cause`.
+    let reason = get(&get(thrown, "cause"), "message").as_string().filter(|text| !text.is_empty());
+    let reason = reason.unwrap_or_else(|| describe(thrown));
+    if url.starts_with("file:") {
+        return Setback::Lasting(download_failed(url, &reason, "Check the file"));
+    }
+    kind(reason)
 }
 
-fn failed(url: &str, cause: &str) -> Failure {
-    let message = format!(
-        "Could not download {url}: {cause}. Check the connection and the server's CORS headers, \
-         then try again."
-    );
-    Failure::new(ErrorCode::DownloadFailed, message)
+/// A `Retry-After`, which is a number of seconds or a date. What is neither, or is past, gives 0.
+fn delay_ms(retry_after: &str) -> u32 {
+    match retry_after.parse::<u64>() {
+        Ok(seconds) => (seconds as f64 * 1000.0) as u32,
+        Err(_) => (Date::parse(retry_after) - Date::now()) as u32,
+    }
 }

@@ -1,23 +1,21 @@
 //! Writes a download to the cache, one shard behind it. When a write fails it removes what it wrote
 //! and falls silent, since the model loads just as well without it.
 
-use std::rc::Rc;
-
 use futures::channel::oneshot;
-use inbrowser_js::AbortOnDrop;
 use js_sys::Uint8Array;
 use wasm_bindgen_futures::spawn_local;
 
-use super::cache::{Cache, Entry};
+use super::cache::{Cache, Entry, clear};
 use super::download::{Download, Resume};
+use super::lock::Lock;
 
 /// About what a closed tab loses: an eighth of what has been written, within these bounds.
 const SHARD_BYTES: [u64; 2] = [256 << 10, 4 << 20];
 
 pub struct Writer<'a> {
     pub cache: &'a Cache,
-    /// `None` once it has given up. A write under way shares it, and so outlives an aborted load.
-    lock: Option<Rc<AbortOnDrop>>,
+    /// `None` once it has given up.
+    lock: Option<&'a Lock>,
     shards: Vec<u32>,
     unwritten: Vec<u8>,
     /// Is sent to when the write under way has gone well.
@@ -25,17 +23,14 @@ pub struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(cache: &'a Cache, lock: AbortOnDrop) -> Self {
-        Self {
-            cache,
-            lock: Some(Rc::new(lock)),
-            shards: Vec::new(),
-            unwritten: Vec::new(),
-            writing: None,
-        }
+    pub fn new(cache: &'a Cache, lock: &'a Lock) -> Self {
+        Self { cache, lock: Some(lock), shards: Vec::new(), unwritten: Vec::new(), writing: None }
     }
 
-    pub fn continue_from(&mut self, entry: Entry) {
+    pub async fn continue_from(&mut self, entry: Entry) {
+        if let Some(lock) = self.lock {
+            entry.prune(&lock.folder).await;
+        }
         self.shards = entry.shards;
     }
 
@@ -43,8 +38,8 @@ impl<'a> Writer<'a> {
     pub async fn discard(&mut self) {
         self.settle().await;
         (self.shards, self.unwritten) = Default::default();
-        if self.lock.is_some() {
-            self.cache.remove().await;
+        if let Some(lock) = self.lock {
+            let _ = clear(&lock.folder).await;
         }
     }
 
@@ -81,19 +76,19 @@ impl<'a> Writer<'a> {
         let shard = Uint8Array::from(&self.unwritten[..]);
         self.unwritten.clear();
         self.settle().await;
-        let Some(lock) = self.lock.clone() else { return };
+        let Some(folder) = self.lock.map(|lock| lock.folder.clone()) else { return };
         self.shards.push(shard.length());
 
-        let (cache, shards, footprint) =
-            (self.cache.clone(), self.shards.clone(), download.footprint().ok().flatten());
+        let footprint = download.footprint().ok().flatten();
+        let entry = self.cache.new_entry(self.shards.clone(), footprint, resume);
         let (succeeded, writing) = oneshot::channel();
         self.writing = Some(writing);
         spawn_local(async move {
-            match cache.append(shard, shards, footprint, resume).await {
+            match entry.append(&folder, shard).await {
                 Some(()) => _ = succeeded.send(()),
-                None => cache.remove().await,
+                // If the lock is gone, this is refused as the write was.
+                None => _ = clear(&folder).await,
             }
-            drop(lock);
         });
     }
 
@@ -101,8 +96,9 @@ impl<'a> Writer<'a> {
     async fn settle(&mut self) {
         if let Some(writing) = self.writing.take()
             && writing.await.is_err()
+            && let Some(lock) = self.lock.take()
         {
-            self.lock = None;
+            lock.release();
         }
     }
 }

@@ -13,7 +13,7 @@ use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::spawn_local;
 
 use super::frame::{Frame, Kind};
-use crate::foreign::{ForeignEngine, failure, settled, with_signal};
+use crate::foreign::{ForeignEngine, Subscription, failure, settled, with_signal};
 
 /// The core of `hostEngineInWorker`.
 #[wasm_bindgen]
@@ -43,15 +43,7 @@ impl Page {
 
 struct Hosted {
     engine: ForeignEngine,
-    unsubscribe: Vec<Function>,
-}
-
-impl Drop for Hosted {
-    fn drop(&mut self) {
-        self.unsubscribe
-            .iter()
-            .for_each(|unsubscribe| drop(unsubscribe.call0(&JsValue::UNDEFINED)));
-    }
+    _subscriptions: [Subscription; 2],
 }
 
 #[wasm_bindgen]
@@ -126,15 +118,17 @@ impl Host {
     fn create(&self, options: &JsValue) -> Result<ForeignEngine, JsValue> {
         let engine: ForeignEngine =
             self.factory.call1(&JsValue::UNDEFINED, options)?.unchecked_into();
-        let mut hosted = Hosted { engine: engine.clone(), unsubscribe: Vec::new() };
-        for (name, kind) in [("state", Kind::State), ("load", Kind::Load)] {
-            let page = self.page.clone();
-            let forward = Closure::<dyn Fn(JsValue)>::new(move |value| {
-                page.post(Frame::new(kind, None).with("value", &value))
-            });
-            hosted.unsubscribe.push(engine.on(name, &forward.into_js_value())?);
-        }
-        self.hosted.replace(Some(hosted));
+        let (page, source) = (self.page.clone(), engine.clone());
+        let states = engine.subscribe("state", move |state| {
+            let frame = Frame::new(Kind::State, None).with("value", &state);
+            page.post(frame.with("error", &get(&source, "error")));
+        })?;
+        let page = self.page.clone();
+        let loads = engine.subscribe("load", move |progress| {
+            page.post(Frame::new(Kind::Load, None).with("value", &progress));
+        })?;
+        self.hosted
+            .replace(Some(Hosted { engine: engine.clone(), _subscriptions: [states, loads] }));
         Ok(engine)
     }
 

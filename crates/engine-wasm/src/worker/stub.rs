@@ -7,7 +7,7 @@ use std::rc::Rc;
 use futures::channel::{mpsc, oneshot};
 use futures::stream::{self, LocalBoxStream};
 use futures::{StreamExt, TryFutureExt, future};
-use inbrowser_contract::engine::{EngineEvent, EngineMessage, EngineState};
+use inbrowser_contract::engine::{EngineEvent, EngineMessage};
 use inbrowser_contract::{ErrorCode, Failure, TurnEvent, before};
 use inbrowser_js::{describe, from_js, sleep, to_js, to_js_as_json};
 use js_sys::Function;
@@ -15,7 +15,8 @@ use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::spawn_local;
 
 use super::frame::{Frame, Kind};
-use crate::engine::{Backend, Emitter, EngineCore, Pending};
+use crate::emitter::Emitter;
+use crate::engine::{Backend, EngineCore, Pending};
 use crate::request::Request;
 
 /// How long a worker gets to wind down before it is ended anyway.
@@ -119,7 +120,10 @@ impl Remote {
                     outbox.into_iter().for_each(|frame| self.post(frame));
                 }
             }
-            (Kind::State, _) => self.emitter.emit("state", &frame.get("value")),
+            (Kind::State, _) => {
+                self.emitter.emit("error", &frame.get("error"));
+                self.emitter.emit("state", &frame.get("value"));
+            }
             (Kind::Load, _) => self.emitter.emit("load", &frame.get("value")),
             (Kind::Reject, Some(0)) => self.fail(frame.failure()),
             (Kind::Ack | Kind::Reject | Kind::Event | Kind::EventEnd, Some(seq)) => {
@@ -140,8 +144,8 @@ impl Remote {
         for (seq, reply) in self.calls.take() {
             let _ = reply.unbounded_send(Frame::reject(seq, &failure));
         }
-        self.phase.replace(Phase::Failed(failure));
-        self.emitter.state(EngineState::Error);
+        self.phase.replace(Phase::Failed(failure.clone()));
+        self.emitter.error(failure, true);
     }
 
     fn check(&self, posted: Result<(), JsValue>) {

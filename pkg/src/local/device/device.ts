@@ -3,18 +3,31 @@ import type { Port } from '../types.ts';
 /** Folders of files that outlast a visit. Every method rejects where there is no storage. */
 export interface Store {
   read(folder: string, name: string): Promise<Uint8Array>;
-  /** Replaces the file whole, or not at all. */
-  write(folder: string, name: string, bytes: Uint8Array<ArrayBuffer>): Promise<void>;
   folders(): Promise<string[]>;
-  remove(folder: string): Promise<void>;
-  /** Resolves once no other tab is writing to the folder, and keeps it so until `released`. */
-  lock(folder: string, released: AbortSignal): Promise<void>;
+  /** A handle on the folder's lock, which does not hold it yet. Aborting `closed` releases it. */
+  openLock(folder: string, closed: AbortSignal): FolderLock;
+}
+
+/** The one way to change a folder. crates/engine-wasm/src/load/lock.rs decides when to steal. */
+export interface FolderLock {
+  /** Takes the lock if it is free. With `steal`, also from the holder that was last heard. */
+  tryAcquire(steal: boolean): Promise<boolean>;
+  isHeld(): boolean;
+  sendHeartbeat(text: string): void;
+  /** The latest from whoever holds the lock. */
+  lastHeartbeat(): string | undefined;
+  /** Replaces the file whole, or not at all. Rejects unless the lock is still held. */
+  write(name: string, bytes: Uint8Array<ArrayBuffer>): Promise<void>;
+  /** Removes every other file, and with no `names` the folder. Only a holder removes anything. */
+  keepOnly(names: string[]): Promise<void>;
 }
 
 /** What the engine needs that differs between the web and Node. `#device` is web.ts or node.ts. */
 export interface Device {
   store: Store;
   fetchFrom(url: string, offset: number, signal: AbortSignal): Promise<Response>;
+  /** `false` only if the device is known to have no network. */
+  isOnline(): boolean;
   /** Resolves after the thread has read its messages. */
   pause(): Promise<void>;
   /** Calls back with each message, and with the cause if the other end dies. Returns the undo. */

@@ -14,6 +14,8 @@ export const packagedWorker = (): URL => new URL('inbrowser/worker.mjs', import.
 export const parentPort = (): Port => parent as Port;
 export const cores = (): number => availableParallelism();
 export const canShareMemory = (): boolean => true;
+// Node is not told when the network goes.
+export const isOnline: Device['isOnline'] = () => true;
 export const mayBlock = (): boolean => true;
 export const pause: Device['pause'] = () => setImmediate();
 

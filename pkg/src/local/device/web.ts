@@ -10,6 +10,7 @@ export const cores = (): number => navigator.hardwareConcurrency || 1;
 // WebKitGTK isolates a page and still shares no memory.
 export const canShareMemory = (): boolean =>
   globalThis.crossOriginIsolated === true && 'SharedArrayBuffer' in globalThis;
+export const isOnline: Device['isOnline'] = () => navigator.onLine !== false;
 export const mayBlock = (): boolean => typeof document === 'undefined';
 
 export function resolveUrl(url: string | URL): string {
