@@ -9,6 +9,7 @@ mod load;
 mod model_client;
 mod modules;
 mod options;
+mod readiness;
 mod request;
 mod runtime;
 mod tags;

@@ -2,18 +2,17 @@
 
 use std::future::ready;
 
-use futures::{FutureExt, StreamExt, TryFutureExt};
+use futures::{StreamExt, TryFutureExt};
 use inbrowser_contract::engine::{EngineEvent, EngineMessage, EngineRole, GenerateOpts};
 use inbrowser_contract::{
-    ErrorCode, Failure, ModelEvent, ModelMessage, ModelRequest, ModelUsage, ReasoningEffort, Role,
-    from_json,
+    Failure, ModelEvent, ModelMessage, ModelRequest, ModelUsage, ReasoningEffort, Role, from_json,
 };
-use inbrowser_js::{EventPull, abortable_turn, get, to_js, to_js_as_json};
+use inbrowser_js::{EventPull, abortable_turn, to_js, to_js_as_json};
 use wasm_bindgen::prelude::*;
-use wasm_bindgen_futures::spawn_local;
 use web_sys::AbortSignal;
 
-use crate::foreign::{ForeignEngine, settled};
+use crate::foreign::ForeignEngine;
+use crate::readiness::ready_without_download;
 
 /// The core of `createEngineModelClient(engine).chat`.
 #[wasm_bindgen(js_name = engineChat)]
@@ -26,14 +25,8 @@ pub fn engine_chat(
     let request = from_json::<ModelRequest>("the request", request.as_bytes());
     let answer = ready(request).and_then(move |request| async move {
         request.validate()?;
-        let state = get(&engine, "state").as_string();
-        if !wait_for_load && !matches!(state.as_deref(), None | Some("ready" | "disposed")) {
-            // A failed load shows in the engine's state, and the next chat starts another.
-            spawn_local(settled(engine.ensure_ready(&JsValue::UNDEFINED)).map(drop));
-            return Err(Failure::new(
-                ErrorCode::NotReady,
-                "The model is still loading. Try again when the engine is ready.",
-            ));
+        if !wait_for_load {
+            ready_without_download(&engine).await?;
         }
         let messages: Vec<_> = request.messages.iter().map(flatten).collect();
         Ok(engine

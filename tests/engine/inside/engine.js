@@ -360,7 +360,7 @@ export const cases = {
   },
 
   async 'as a ModelClient it answers, or says that it is not ready yet'({ create, shared, local }) {
-    const engine = create();
+    const engine = create({ cache: false });
     const client = local.createEngineModelClient(engine, undefined, { waitForLoad: false });
     const request = { messages: COUNT, maxOutputTokens: 12, tools: undefined, stop: undefined };
     equal([client.id, client.supportsTools], ['local:HuggingFaceTB/SmolLM2-135M-Instruct', false]);

@@ -1,0 +1,56 @@
+//! `waitForLoad: false`: a chat waits for a model that is on the device, and never for a download.
+
+use std::future::ready;
+
+use futures::channel::{mpsc, oneshot};
+use futures::{FutureExt, StreamExt, stream};
+use inbrowser_contract::engine::LoadProgress;
+use inbrowser_contract::{ErrorCode, Failure, before};
+use inbrowser_js::{from_js, get};
+use wasm_bindgen::JsValue;
+use wasm_bindgen_futures::spawn_local;
+
+use crate::emitter::EngineError;
+use crate::foreign::{ForeignEngine, failure, settled};
+
+/// Starts the load, and waits for it unless it reports a download.
+///
+/// The load itself is asked, and not the cache, since only the load knows the options that a
+/// worker's factory has added, and whether the cached copy is sound.
+pub async fn ready_without_download(engine: &ForeignEngine) -> Result<(), Failure> {
+    if matches!(get(engine, "state").as_string().as_deref(), None | Some("ready" | "disposed")) {
+        return Ok(());
+    }
+    let not_ready = match from_js("error", get(engine, "error")) {
+        Ok(EngineError { code, message, retryable: false }) => {
+            let hint = "Chats do not repeat this load; `engine.ensureReady()` does.";
+            return Err(Failure::new(code, format!("{message} {hint}")));
+        }
+        // Nobody waited for the load that failed, so this chat is the first that can tell of it.
+        Ok(EngineError { code, message, retryable: true }) => Failure::new(code, message),
+        Err(_) => Failure::new(
+            ErrorCode::NotReady,
+            "The model is still downloading. Try again when the engine is ready.",
+        ),
+    };
+
+    let (sender, later_steps) = mpsc::unbounded();
+    let _listening =
+        engine.subscribe("load", move |step| drop(sender.unbounded_send(step))).map_err(failure)?;
+    let mut downloading = stream::iter([get(engine, "progress")])
+        .chain(later_steps)
+        .filter(|step| ready(is_downloading(step.clone())));
+
+    // The load outlives this chat.
+    let (sender, loaded) = oneshot::channel();
+    let load = settled(engine.ensure_ready(&JsValue::UNDEFINED));
+    spawn_local(load.map(|result| drop(sender.send(result))));
+    match before(downloading.next(), loaded).await {
+        Some(Ok(result)) => result.map(drop),
+        _ => Err(not_ready),
+    }
+}
+
+fn is_downloading(step: JsValue) -> bool {
+    matches!(from_js("progress", step), Ok(LoadProgress::Fetch { fraction, .. }) if fraction < 1.0)
+}
