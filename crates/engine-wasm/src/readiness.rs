@@ -52,5 +52,8 @@ pub async fn ready_without_download(engine: &ForeignEngine) -> Result<(), Failur
 }
 
 fn is_downloading(step: JsValue) -> bool {
-    matches!(from_js("progress", step), Ok(LoadProgress::Fetch { fraction, .. }) if fraction < 1.0)
+    match from_js("progress", step) {
+        Ok(LoadProgress::Fetch { fraction, waiting, .. }) => fraction < 1.0 || waiting.is_some(),
+        _ => false,
+    }
 }
