@@ -1,8 +1,8 @@
 //! One request to the relay.
 
 use inbrowser_contract::Failure;
-use inbrowser_js::{AbortOnDrop, describe, get};
-use js_sys::{Date, JSON, Promise};
+use inbrowser_js::{AbortOnDrop, describe, get, retry_after_ms};
+use js_sys::{JSON, Promise};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{Headers, Request, RequestCache, RequestInit, Response};
@@ -55,11 +55,6 @@ impl Answer {
     }
 
     async fn into_refusal(self) -> Refusal {
-        let wait = self.header("retry-after");
-        let until_date = |_| (Date::parse(&wait) - Date::now()) as u32;
-        let retry_after_ms =
-            wait.parse().map_or_else(until_date, |seconds: u32| seconds.saturating_mul(1000));
-
         let text = self.text().await.unwrap_or_default();
         let body = JSON::parse(&text).unwrap_or_default();
         let error = get(&body, "error");
@@ -76,7 +71,7 @@ impl Answer {
                 .or(plain.then_some(text))
                 .filter(|it| !it.is_empty()),
             code: code.and_then(|code| code.parse().ok()),
-            retry_after_ms,
+            retry_after_ms: retry_after_ms(&self.header("retry-after")),
             lasting: get(&body, "retryable") == false || self.header("x-should-retry") == "false",
         }
     }

@@ -11,10 +11,9 @@ use futures::stream::{self, LocalBoxStream};
 use futures::{FutureExt, StreamExt, TryFutureExt};
 use inbrowser_contract::engine::{EngineEvent, EngineMessage};
 use inbrowser_contract::{ErrorCode, Failure, one_ending};
-use inbrowser_js::{EventPull, aborted, check_signal, to_error, to_js_as_json};
+use inbrowser_js::{EventPull, aborted, check_signal, promise, spawn, to_error, to_js_as_json};
 use js_sys::{JsString, Promise};
 use wasm_bindgen::prelude::*;
-use wasm_bindgen_futures::{future_to_promise, spawn_local};
 use web_sys::AbortSignal;
 
 use crate::request::{Request, read_messages};
@@ -66,7 +65,7 @@ impl EngineCore {
     fn promise(&self, signal: Option<AbortSignal>, call: Pending<JsValue>) -> Promise {
         let interrupted = self.interrupted(signal).map(Err).boxed_local();
         let first = future::select(interrupted, call).map(|first| first.factor_first().0);
-        future_to_promise(first.map_err(|failure| to_error(&failure)))
+        promise(first.map_err(|failure| to_error(&failure)))
     }
 }
 
@@ -104,7 +103,7 @@ impl EngineCore {
         let (sender, buffered) = mpsc::unbounded();
         let (reading, abandoned) = oneshot::channel::<()>();
         let interrupted = self.interrupted(signal.clone());
-        spawn_local(async move {
+        spawn(async move {
             let pump = events.map(Ok).forward(sender.clone());
             let work = future::select(abandoned, pump.boxed_local());
             if let Either::Left((failure, _)) = future::select(pin!(interrupted), work).await {
@@ -123,6 +122,6 @@ impl EngineCore {
     #[wasm_bindgen(unchecked_return_type = "Promise<void>")]
     pub fn dispose(&self) -> Promise {
         self.alive.take();
-        future_to_promise(Rc::clone(&self.backend).dispose().map(|_| Ok(JsValue::UNDEFINED)))
+        promise(Rc::clone(&self.backend).dispose().map(|_| Ok(JsValue::UNDEFINED)))
     }
 }

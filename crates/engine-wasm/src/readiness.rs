@@ -6,9 +6,8 @@ use futures::channel::{mpsc, oneshot};
 use futures::{FutureExt, StreamExt, stream};
 use inbrowser_contract::engine::LoadProgress;
 use inbrowser_contract::{ErrorCode, Failure, before};
-use inbrowser_js::{from_js, get};
+use inbrowser_js::{from_js, get, spawn};
 use wasm_bindgen::JsValue;
-use wasm_bindgen_futures::spawn_local;
 
 use crate::emitter::EngineError;
 use crate::foreign::{ForeignEngine, failure, settled};
@@ -44,7 +43,7 @@ pub async fn ready_without_download(engine: &ForeignEngine) -> Result<(), Failur
     // The load outlives this chat.
     let (sender, loaded) = oneshot::channel();
     let load = settled(engine.ensure_ready(&JsValue::UNDEFINED));
-    spawn_local(load.map(|result| drop(sender.send(result))));
+    spawn(load.map(|result| drop(sender.send(result))));
     match before(downloading.next(), loaded).await {
         Some(Ok(result)) => result.map(drop),
         _ => Err(not_ready),

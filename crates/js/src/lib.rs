@@ -13,6 +13,6 @@ pub use abort::{AbortOnDrop, aborted, check_signal, unless_aborted};
 pub use body::chunks;
 pub use iterator::{EventPull, OnClosed, iterate, iterate_call, iterate_call_then};
 pub use task::{AsyncContext, promise, spawn};
-pub use timer::{sleep, sleep_in_background};
+pub use timer::{retry_after_ms, sleep, sleep_in_background};
 pub use turn::abortable_turn;
 pub use value::{describe, from_js, get, to_error, to_failure, to_js, to_js_as_json};

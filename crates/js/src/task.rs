@@ -59,6 +59,7 @@ impl AsyncContext {
 }
 
 /// Runs `work` in the background, in the caller's async context.
+#[expect(clippy::disallowed_methods, reason = "this binds the task first")]
 pub fn spawn(work: impl Future<Output = ()> + 'static) {
     spawn_local(AsyncContext::current().bind(work.boxed_local()));
 }

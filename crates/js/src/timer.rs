@@ -1,5 +1,5 @@
 use futures::channel::oneshot;
-use js_sys::Function;
+use js_sys::{Date, Function};
 use wasm_bindgen::prelude::*;
 
 #[wasm_bindgen]
@@ -43,5 +43,13 @@ struct Timeout(Handle);
 impl Drop for Timeout {
     fn drop(&mut self) {
         clear_timeout(&self.0);
+    }
+}
+
+/// A `Retry-After`, which is a number of seconds or a date. What is neither, or is past, gives 0.
+pub fn retry_after_ms(retry_after: &str) -> u32 {
+    match retry_after.parse::<u64>() {
+        Ok(seconds) => (seconds as f64 * 1000.0) as u32,
+        Err(_) => (Date::parse(retry_after) - Date::now()) as u32,
     }
 }

@@ -3,8 +3,8 @@
 use futures::StreamExt;
 use futures::stream::{self, LocalBoxStream};
 use inbrowser_contract::Failure;
-use inbrowser_js::{AbortOnDrop, chunks, describe, get};
-use js_sys::{Date, encode_uri_component};
+use inbrowser_js::{AbortOnDrop, chunks, describe, get, retry_after_ms};
+use js_sys::encode_uri_component;
 use wasm_bindgen::prelude::*;
 use web_sys::Response;
 
@@ -89,7 +89,8 @@ impl Source {
                     Refusal::Absent(forbidden) => Ok(Opened::Absent(forbidden)),
                     Refusal::Lasting(failure) => Err(Setback::Lasting(failure)),
                     Refusal::Busy => {
-                        let asked_ms = header("retry-after").map_or(0, |when| delay_ms(&when));
+                        let asked_ms =
+                            header("retry-after").map_or(0, |when| retry_after_ms(&when));
                         Err(Setback::Busy { status, asked_ms })
                     }
                 };
@@ -137,12 +138,4 @@ fn setback(url: &str, thrown: &JsValue, kind: fn(String) -> Setback) -> Setback 
         return Setback::Lasting(download_failed(url, &reason, "Check the file"));
     }
     kind(reason)
-}
-
-/// A `Retry-After`, which is a number of seconds or a date. What is neither, or is past, gives 0.
-fn delay_ms(retry_after: &str) -> u32 {
-    match retry_after.parse::<u64>() {
-        Ok(seconds) => (seconds as f64 * 1000.0) as u32,
-        Err(_) => (Date::parse(retry_after) - Date::now()) as u32,
-    }
 }

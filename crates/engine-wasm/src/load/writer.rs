@@ -2,8 +2,8 @@
 //! and falls silent, since the model loads just as well without it.
 
 use futures::channel::oneshot;
+use inbrowser_js::spawn;
 use js_sys::Uint8Array;
-use wasm_bindgen_futures::spawn_local;
 
 use super::cache::{Cache, Entry, clear};
 use super::download::{Download, Resume};
@@ -83,7 +83,7 @@ impl<'a> Writer<'a> {
         let entry = self.cache.new_entry(self.shards.clone(), footprint, resume);
         let (succeeded, writing) = oneshot::channel();
         self.writing = Some(writing);
-        spawn_local(async move {
+        spawn(async move {
             match entry.append(&folder, shard).await {
                 Some(()) => _ = succeeded.send(()),
                 // If the lock is gone, this is refused as the write was.

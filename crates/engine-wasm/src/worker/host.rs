@@ -7,10 +7,9 @@ use std::rc::Rc;
 use futures::future::{self, AbortHandle, LocalBoxFuture};
 use futures::{FutureExt, StreamExt};
 use inbrowser_contract::{ErrorCode, Failure, one_ending};
-use inbrowser_js::{AbortOnDrop, get, to_js_as_json};
+use inbrowser_js::{AbortOnDrop, get, spawn, to_js_as_json};
 use js_sys::Function;
 use wasm_bindgen::prelude::*;
-use wasm_bindgen_futures::spawn_local;
 
 use super::frame::{Frame, Kind};
 use crate::foreign::{ForeignEngine, Subscription, failure, settled, with_signal};
@@ -74,7 +73,7 @@ impl Host {
                 self.running.borrow_mut().remove(&seq).inspect(AbortHandle::abort);
             }
             (Kind::Dispose, Some(seq), _) => {
-                spawn_local(self.close().map(move |result| page.answer(seq, result)))
+                spawn(self.close().map(move |result| page.answer(seq, result)))
             }
             (Kind::EnsureReady, Some(seq), Some(engine)) => self.run(seq, async move {
                 let waiting = AbortOnDrop::default();
@@ -110,7 +109,7 @@ impl Host {
     /// Ends the page's calls, and disposes the engine.
     pub fn dispose(&self) {
         self.page.post(Frame::reject(0, &gone()));
-        spawn_local(self.close().map(drop));
+        spawn(self.close().map(drop));
     }
 }
 
@@ -137,7 +136,7 @@ impl Host {
         let (call, handle) = future::abortable(call);
         let running = Rc::clone(&self.running);
         running.borrow_mut().insert(seq, handle);
-        spawn_local(call.map(move |ended| drop(ended.map(|()| running.borrow_mut().remove(&seq)))));
+        spawn(call.map(move |ended| drop(ended.map(|()| running.borrow_mut().remove(&seq)))));
     }
 
     fn close(&self) -> LocalBoxFuture<'static, Result<JsValue, Failure>> {

@@ -9,10 +9,9 @@ use futures::stream::{self, LocalBoxStream};
 use futures::{StreamExt, TryFutureExt, future};
 use inbrowser_contract::engine::{EngineEvent, EngineMessage};
 use inbrowser_contract::{ErrorCode, Failure, TurnEvent, before};
-use inbrowser_js::{describe, from_js, sleep, to_js, to_js_as_json};
+use inbrowser_js::{describe, from_js, sleep, spawn, to_js, to_js_as_json};
 use js_sys::Function;
 use wasm_bindgen::prelude::*;
-use wasm_bindgen_futures::spawn_local;
 
 use super::frame::{Frame, Kind};
 use crate::emitter::Emitter;
@@ -181,7 +180,7 @@ impl Remote {
     fn time_handshake(self: &Rc<Self>, ms: u32) -> oneshot::Sender<()> {
         let (timer, stopped) = oneshot::channel();
         let this = Rc::clone(self);
-        spawn_local(async move {
+        spawn(async move {
             if before(sleep(ms), stopped).await.is_none() {
                 this.fail(worker_failed(&format!("it did not answer within {ms} ms")));
             }
