@@ -62,7 +62,7 @@ export async function openDemo(t, address = (origin) => origin) {
 
 /** Stands in for the relay, and answers every job of `page` with `events`. */
 export async function scriptRelay(page, events) {
-  const body = `${events.map((event) => `data: ${JSON.stringify(event)}\n\n`).join('')}data: [DONE]\n\n`;
+  const body = `: stream-open\n\n${events.map((event) => `data: ${JSON.stringify(event)}\n\n`).join('')}data: [DONE]\n\n`;
   await page
     .context()
     .route('**/job', (route) => route.fulfill({ status: 201, json: { jobId: 'scripted' } }));

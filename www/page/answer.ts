@@ -1,7 +1,7 @@
 // Answers a turn. In every mode, the answer comes from one `ModelClient`.
 import { type ModelClient, type ModelErrorEvent, withFallback } from 'inbrowser';
 import { createEngineModelClient } from 'inbrowser/local';
-import { currentEngine, currentModel, isCached, modelChosen, wasStopped } from './device.ts';
+import { currentEngine, currentModel, modelChosen, wasStopped } from './device.ts';
 import { dropOldTurns, messagesFor } from './history.ts';
 import { RELAY_MODEL } from './models.ts';
 import { relayModel } from './relay.ts';
@@ -40,9 +40,7 @@ async function clientFor(turn: Turn): Promise<ModelClient> {
   if (mode === 'relay') return relay;
 
   await modelChosen;
-  // A cached model is worth the moment that it takes to load: the relay may be out of reach.
-  const waitForLoad = mode !== 'both' || (await isCached());
-  const local = createEngineModelClient(currentEngine(), undefined, { waitForLoad });
+  const local = createEngineModelClient(currentEngine(), undefined, { waitForLoad: mode !== 'both' });
   const device = placed(turn, 'device', currentModel().name, local);
   return mode === 'both' ? withFallback(device, relay) : device;
 }

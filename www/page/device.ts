@@ -13,6 +13,8 @@ import { saveSession, session } from './session.ts';
 
 const LAST_MODEL_KEY = 'inbrowser-demo-model';
 
+const WAITING = { offline: 'offline', network: 'reconnecting', server: 'server busy' };
+
 const line = find('#device');
 const status = find('[role=status]', line);
 const percent = find('.percent', line);
@@ -85,7 +87,7 @@ export async function deleteModel(model: Model): Promise<void> {
 }
 
 /** Whether the current model loads with no download. */
-export async function isCached(): Promise<boolean> {
+async function isCached(): Promise<boolean> {
   await readCache();
   return cacheEntry(currentModel())?.complete === true;
 }
@@ -112,7 +114,8 @@ function onLoadProgress(progress: LoadProgress): void {
   }
   if (progress.phase === 'fetch') {
     bar.value = progress.fraction;
-    percent.textContent = `${Math.floor(progress.fraction * 100)}%`;
+    const waiting = progress.waiting ? ` · ${WAITING[progress.waiting]}` : '';
+    percent.textContent = `${Math.floor(progress.fraction * 100)}%${waiting}`;
   }
 }
 

@@ -61,13 +61,16 @@ async function* follow(
     }
     if (signal?.aborted) break;
     if (!failure) return;
-    if (job.over) return yield failure;
+    if (job.over || failure.retryable === false) {
+      // Unless it is over, a job that this page gives up on may still be running.
+      void job.cancel();
+      return yield failure;
+    }
     show({ state: 'reconnecting' });
     update({ error: `${failure.message} Trying again.` });
     await pause(RETRY_MS, signal);
   }
-  // The turn has ended by now, so a failed cancel has nobody to tell.
-  job?.jobId.then(client.cancel).catch(() => {});
+  void job?.cancel();
   yield { kind: 'error', code: 'aborted', message: 'Stopped' };
 }
 

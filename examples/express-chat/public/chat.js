@@ -4,6 +4,7 @@ import { chat, leave, save, user } from './owner.js';
 const client = createResumableClient({
   startUrl: '/api/inference/job',
   headers: { 'chat-owner': encodeURIComponent(user) },
+  onCancelError: ({ message }) => (error.textContent = message),
 });
 
 const [log, error, form, box, send, stop] = ['log', 'error', 'ask', 'message', 'send', 'stop'].map(
@@ -21,30 +22,22 @@ function update(change) {
   save();
 }
 
-function cancelIfStopped() {
-  if (chat.stopped && chat.jobId)
-    client.cancel(chat.jobId).catch(({ message }) => (error.textContent = message));
-}
+/** @type {import('inbrowser/client').JobStream | undefined} */
+let job;
 
 /**
- * Reads the last message's job from its start, and resolves to whether that job is over.
+ * Reads the last message's job from its start, and resolves to whether that is the end of it.
  * @param {Element} line
  */
 async function read(line) {
   // The key is saved before the start, so every later attempt finds the same job.
   update({ key: chat.key ?? createIdempotencyKey() });
-  const job = chat.jobId
-    ? client.resume(chat.jobId)
-    : client.stream({
-        provider: 'chat',
-        model: 'default',
-        messages: chat.messages,
-        idempotencyKey: chat.key,
-      });
+  const request = { provider: 'chat', model: 'default', messages: chat.messages, idempotencyKey: chat.key };
+  job = chat.jobId ? client.resume(chat.jobId) : client.stream(request);
+  if (chat.stopped) job.cancel();
   // A job that did not start has no id, and its error arrives in the loop.
   update({ jobId: await job.jobId.catch(() => undefined) });
   error.textContent = '';
-  cancelIfStopped();
 
   let text = '';
   for await (const event of job) {
@@ -56,6 +49,8 @@ async function read(line) {
     if (event.kind !== 'error' || event.code === 'cancelled') continue;
     error.textContent = event.message;
     if (event.code === 'unauthorized') leave();
+    // Something in front of the relay, such as a proxy with a size limit, has refused the message.
+    else if (!chat.jobId && event.retryable === false) return true;
   }
   return job.over;
 }
@@ -89,7 +84,7 @@ form.addEventListener('submit', (event) => {
 box.addEventListener('input', () => update({ draft: box.value }));
 stop.addEventListener('click', () => {
   update({ stopped: true });
-  cancelIfStopped();
+  job?.cancel();
 });
 
 box.value = chat.draft ?? '';
