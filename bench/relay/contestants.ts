@@ -8,8 +8,10 @@ import { startUpstream } from './source.ts';
 
 export interface Contestant {
   name: string;
-  /** `binary` reads an HTTP upstream. `library` and the servers of node-server.ts have the source in process. */
+  /** `binary`, `library` or a server of node-server.ts. */
   program: string;
+  /** Whether it reads an HTTP upstream. Otherwise the source is in its process. */
+  http?: boolean;
   store: 'sqlite' | 'redis' | 'folder' | 'memory';
   mostJobs?: number;
 }
@@ -17,10 +19,11 @@ export interface Contestant {
 export const contestants: readonly Contestant[] = [
   { name: 'native, SQLite', program: 'library', store: 'sqlite' },
   { name: 'native, Redis', program: 'library', store: 'redis' },
-  { name: 'binary, SQLite, HTTP upstream', program: 'binary', store: 'sqlite' },
-  { name: 'binary, Redis, HTTP upstream', program: 'binary', store: 'redis' },
+  { name: 'binary, SQLite, HTTP upstream', program: 'binary', store: 'sqlite', http: true },
+  { name: 'binary, Redis, HTTP upstream', program: 'binary', store: 'redis', http: true },
   { name: 'createRelay, memory', program: 'inbrowser', store: 'memory' },
   { name: 'createRelay, Redis', program: 'inbrowser', store: 'redis' },
+  { name: 'createRelay, memory, HTTP upstream', program: 'inbrowser', store: 'memory', http: true },
   { name: 'resumable-stream, through Redis', program: 'resumable-stream', store: 'redis' },
   { name: "resumable-stream, producer's connection", program: 'resumable-stream-own', store: 'redis' },
   // With 1,000 streams it crashes in its pool of open files, which holds 100.
@@ -46,7 +49,10 @@ export async function buildContestants(): Promise<void> {
   await build({ entryPoints, outfile: nodeServer, bundle: true, packages: 'external', format: 'esm' });
 }
 
-export async function launch({ program, store }: Contestant, retentionMs = 86_400_000): Promise<Running> {
+export async function launch(
+  { program, store, http }: Contestant,
+  retentionMs = 86_400_000,
+): Promise<Running> {
   const [folder, port, redisPort] = [tempFolder(), String(await freePort()), String(await freePort())];
   const processes: Server[] = [];
   const start = async (ready: RegExp, ...command: string[]): Promise<void> => {
@@ -57,19 +63,19 @@ export async function launch({ program, store }: Contestant, retentionMs = 86_40
     await start(/Ready/, 'redis-server', '--bind', '127.0.0.1', '--port', redisPort, '--save', '');
   const place = store === 'redis' ? `redis://127.0.0.1:${redisPort}` : join(folder, store);
 
-  const upstream = program === 'binary' ? await startUpstream() : undefined;
-  if (upstream) {
+  const upstream = http ? await startUpstream() : undefined;
+  if (program === 'binary') {
     const config = `
       listen = "127.0.0.1:${port}"
       store = "${store === 'sqlite' ? 'sqlite:' : ''}${place}"
       limits.retention_ms = ${retentionMs}
-      providers.paced = { kind = "openai-compat", base_url = "${upstream.url}", keyless = true }`;
+      providers.paced = { kind = "openai-compat", base_url = "${upstream?.url}", keyless = true }`;
     writeFileSync(join(folder, 'relay.toml'), config);
     await start(/Listening/, join(targetDir, 'release', 'inbrowser-relay'), '--config', 'relay.toml');
   } else if (program === 'library') {
     await start(/Listening/, join(targetDir, 'release', 'examples', 'paced'), port, place);
   } else {
-    await start(/Listening/, process.execPath, nodeServer, program, port, place);
+    await start(/Listening/, process.execPath, nodeServer, program, port, place, upstream?.url ?? '');
   }
   const stop = async (): Promise<void> => {
     await Promise.all(processes.map((server) => server.kill()));

@@ -1,9 +1,10 @@
-// `npm run bench:relay -- [load|length|idle|soak] [--only REGEX] [--sizes 500,1000] [--prebuilt]`,
+// `npm run bench:relay -- [load|length|idle|soak|strain] [--only REGEX] [--sizes 500,1000] [--prebuilt]`,
 // on Linux with two cores or more. docs/relay-performance.md has the method and the results.
 import { parseArgs } from 'node:util';
 import { output } from '../../scripts/shell.ts';
 import { buildContestants, contestants, launch, type Running } from './contestants.ts';
 import { idle, length, load, type Row, soak } from './scenarios.ts';
+import { strain } from './strain.ts';
 
 interface Scenario {
   measure(running: Running, size: number): Promise<Row>;
@@ -16,9 +17,15 @@ interface Scenario {
 
 const scenarios: Record<string, Scenario> = {
   load: { measure: load, unit: 'jobs', sizes: '1000,2000', only: '' },
-  length: { measure: length, unit: 'events', sizes: '2000,20000,200000', only: '^(native|createRelay)' },
-  idle: { measure: idle, unit: 'jobs', sizes: '1000', only: '^(native|binary), SQLite|memory' },
-  soak: { measure: soak, unit: 'minutes', sizes: '10', only: '^binary|memory', retentionMs: 20_000 },
+  length: {
+    measure: length,
+    unit: 'events',
+    sizes: '2000,20000,200000',
+    only: '^(native|createRelay), \\w+$',
+  },
+  idle: { measure: idle, unit: 'jobs', sizes: '1000', only: '^(native|binary), SQLite|memory$' },
+  strain: { measure: strain, unit: 'stalled uploads', sizes: '64,0', only: '(SQLite|memory), HTTP' },
+  soak: { measure: soak, unit: 'minutes', sizes: '10', only: '^binary|memory$', retentionMs: 20_000 },
 };
 
 const { values, positionals } = parseArgs({

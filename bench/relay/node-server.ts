@@ -1,11 +1,11 @@
-// The contestants that run on Node: `node-server NAME PORT STORE`. All use node:http and one source.
+// The contestants that run on Node: `node-server NAME PORT STORE [UPSTREAM]`. All use node:http and one source.
 import { randomUUID } from 'node:crypto';
 import { createServer, type RequestListener, type ServerResponse } from 'node:http';
 import { json } from 'node:stream/consumers';
 import type { ModelEvent, ModelRequest } from 'inbrowser';
 import { type Plan, paced } from './source.ts';
 
-const [name = '', port, store = ''] = process.argv.slice(2);
+const [name = '', port, store = '', baseUrl] = process.argv.slice(2);
 
 const planOf = ({ messages }: ModelRequest): Plan => JSON.parse(messages[0]?.text ?? '');
 const frame = (event: ModelEvent): string => `data: ${JSON.stringify(event)}\n\n`;
@@ -35,7 +35,10 @@ function routes(
 async function inbrowser(): Promise<RequestListener> {
   const { createMemoryJobStore, createRedisJobStore, createRelay } = await import('inbrowser/relay');
   const { createExpressHandlers } = await import('inbrowser/adapters/express');
-  const client = {
+  const overHttp =
+    baseUrl &&
+    (await import('inbrowser/providers/openai-compat')).openaiCompatModelClient({ model: 'paced', baseUrl });
+  const client = overHttp || {
     id: 'paced',
     supportsTools: false,
     chat: (request: ModelRequest) => paced(planOf(request)),

@@ -38,7 +38,8 @@ export async function startUpstream(): Promise<{ url: string; close(): void }> {
     socket
       .on('error', () => {})
       .on('data', async (bytes) => {
-        request += bytes;
+        // The plan comes early, and what follows it may be megabytes.
+        request = request.slice(-1000) + bytes;
         const plan = request.match(/"\{\\"begin.*?\}"/)?.[0];
         if (!plan) return;
         request = '';
