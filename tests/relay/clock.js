@@ -15,7 +15,8 @@ export function steppingClock() {
   step(0);
   const library = execFileSync('faketime', ['-m', 'now', 'printenv', 'LD_PRELOAD'], { encoding: 'utf8' });
   const env = {
-    LD_PRELOAD: library.trim(),
+    // Redis's own allocator reads the clock as it starts, which libfaketime does not survive.
+    LD_PRELOAD: `${library.trim()} libc.so.6`,
     FAKETIME_TIMESTAMP_FILE: file,
     FAKETIME_NO_CACHE: '1',
     FAKETIME_DONT_FAKE_MONOTONIC: '1',

@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import { after, describe, test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../../scripts/processes.ts';
 import { byHand, scripted, startRelay, startUpstream } from '../support/relay.js';
 import { answer, assertRefused, post, replay, start, startWithCall } from './wire.js';
@@ -59,7 +60,7 @@ for (const kind of ['native', 'js']) {
       assert.match(await until(() => slow.heard), /^HTTP\/1.1 201/);
     });
 
-    test('holds 64 stalled uploads within one budget, and still takes a small request', async (t) => {
+    test('holds 64 stalled uploads within one budget, and lets them crowd out nobody', async (t) => {
       const relay = await limited(t, {});
       const upload = Buffer.from(uploadOf(8e6, 7.5e6));
       const uploads = Array.from({ length: 64 }, () => open(t, relay, upload));
@@ -71,13 +72,15 @@ for (const kind of ['native', 'js']) {
       );
       assert.deepEqual(await replay(await start(relay, scripted({ count: 1 }))), answer(1));
 
-      for (const socket of uploads) socket.destroy();
+      // The first tries are refused, and so end the uploads, long before their deadline.
+      const began = performance.now();
       const large = JSON.stringify(withArgs('x'.repeat(8e6)));
       // More than the budget in all, so each must have given its share back.
       for (let sent = 0; sent < 18; ) {
         const response = await post(relay, large).catch(() => ({}));
         if (response.status === 201) await replay(`${relay.url}/${(await response.json()).jobId}`);
-        else assert.equal(sent, 0, 'refused with nothing else under way');
+        else
+          await sleep(500, assert.ok(sent === 0 && performance.now() - began < 20_000, 'no room was made'));
         sent += response.status === 201;
         upstream.calls.length = 0;
       }

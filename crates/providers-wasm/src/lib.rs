@@ -18,14 +18,15 @@ struct Chat {
 }
 
 /// One turn. `json` holds `{kind, options, request}`: as text, its depth is bounded by the parser.
+/// It comes as bytes, since the glue would copy a long string one character at a time.
 #[wasm_bindgen]
 pub fn chat(
-    json: &str,
+    json: &[u8],
     signal: Option<AbortSignal>,
     run_program: JsValue,
 ) -> Result<EventPull, JsValue> {
     let Chat { kind, options, request } =
-        from_json("the request", json.as_bytes()).map_err(|failure| to_error(&failure))?;
+        from_json("the request", json).map_err(|failure| to_error(&failure))?;
     let events = kind.chat(&Config { run_program, ..options }, &request);
     Ok(EventPull::new(abortable_turn(events, signal).map(|event| to_js_as_json(&event))))
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use inbrowser_contract::ErrorCode;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Notify};
 
 use crate::Limits;
 use crate::reply::Refusal;
@@ -16,11 +16,15 @@ pub const VALUE_BYTES: usize = 64;
 
 /// A body up to this size takes a few milliseconds to parse, hash or pass on.
 const LIGHT_BYTES: usize = 256 << 10;
-const PAUSE: Duration = Duration::from_millis(5);
+const PAUSE: Duration = Duration::from_millis(1);
+/// An event needs several turns of the event loop to reach its reader. One long pause would give
+/// it only one, since it runs out while the pass of the body before is under way.
+const PAUSES_PER_PASS: u32 = 10;
 
 pub struct Budget {
     free: AtomicUsize,
     turn: Mutex<()>,
+    shortage: Notify,
 }
 
 /// One body's part of the budget, given back on drop.
@@ -35,7 +39,7 @@ impl Budget {
         let values = (limits.max_body_values as usize).saturating_mul(VALUE_BYTES);
         let least = values.saturating_add(limits.max_body_bytes as usize).saturating_mul(2);
         let free = least.max(limits.body_memory_bytes as usize).into();
-        Arc::new(Self { free, turn: Mutex::default() })
+        Arc::new(Self { free, turn: Mutex::default(), shortage: Notify::new() })
     }
 
     pub fn share(self: &Arc<Self>) -> Share {
@@ -49,6 +53,7 @@ impl Share {
         let bytes = self.bytes.saturating_add(more);
         let take = |free: usize| free.checked_sub(more).filter(|&left| left >= bytes);
         self.budget.free.fetch_update(Ordering::AcqRel, Ordering::Acquire, take).map_err(|_| {
+            self.budget.shortage.notify_waiters();
             let message = "The relay is holding too many large requests. Try again shortly.";
             Refusal::new(ErrorCode::RateLimited, message)
         })?;
@@ -56,12 +61,35 @@ impl Share {
         Ok(())
     }
 
+    /// Resolves the next time that another body is refused for lack of room.
+    pub async fn wanted_back(&self) {
+        self.budget.shortage.notified().await;
+    }
+
+    /// Gives back all but `bytes`.
+    pub fn shrink_to(&mut self, bytes: usize) {
+        let spare = self.bytes.saturating_sub(bytes);
+        self.budget.free.fetch_add(spare, Ordering::AcqRel);
+        self.bytes -= spare;
+    }
+
     /// Call this before each pass over the body. Large bodies take turns, and streams flow between.
     pub async fn pace(&self) {
         if self.bytes > LIGHT_BYTES {
-            let _turn = self.budget.turn.lock().await;
-            // The first pause may run out while the pass of the body before is still under way.
-            sleep(PAUSE).await;
+            self.take_turn(PAUSES_PER_PASS).await;
+        }
+    }
+
+    /// Call this when an upload has grown from `before` to `after` bytes.
+    pub async fn pace_upload(&self, before: usize, after: usize) {
+        if after / LIGHT_BYTES > before / LIGHT_BYTES {
+            self.take_turn(1).await;
+        }
+    }
+
+    async fn take_turn(&self, pauses: u32) {
+        let _turn = self.budget.turn.lock().await;
+        for _ in 0..pauses {
             sleep(PAUSE).await;
         }
     }
@@ -69,6 +97,6 @@ impl Share {
 
 impl Drop for Share {
     fn drop(&mut self) {
-        self.budget.free.fetch_add(self.bytes, Ordering::AcqRel);
+        self.shrink_to(0);
     }
 }

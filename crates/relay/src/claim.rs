@@ -11,6 +11,7 @@ use crate::{Id, NormalizedRequest};
 
 /// Without an owner the key alone finds the job, so it has to be as hard to guess as 128 bits.
 const MIN_ANONYMOUS_KEY_CHARS: usize = 22;
+const HASHED_AT_ONCE: usize = 16 << 10;
 
 /// Stands for the body of a start that was cancelled before it arrived.
 const ANY_BODY: Id = Id([0; 16]);
@@ -30,7 +31,9 @@ pub fn of(
     let name = Sha256::digest([key.as_bytes(), b"\n", owner.unwrap_or("").as_bytes()].concat());
     let body = body.map_or(ANY_BODY, |body| {
         let mac = Hmac::<Sha256>::new_from_slice(key.as_bytes());
-        let mac = mac.expect("an HMAC takes a key of any length").chain_update(body.to_json());
+        let mac = mac.expect("an HMAC takes a key of any length");
+        // V8 optimises a function only between its calls, and one cold call for 8 MB takes 250 ms.
+        let mac = body.to_json().as_bytes().chunks(HASHED_AT_ONCE).fold(mac, Mac::chain_update);
         Id::from_digest(mac.finalize().into_bytes().into())
     });
     Ok(Some(Claim { key: Id::from_digest(name.into()), body }))

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures::{Stream, StreamExt};
 use http::StatusCode;
 use http::request::Parts;
-use inbrowser_contract::{ErrorCode, ModelRequest, Role, before};
+use inbrowser_contract::{ErrorCode, ModelRequest, Role};
 
 use crate::budget::{Share, VALUE_BYTES};
 use crate::reply::Refusal;
@@ -17,6 +17,11 @@ use crate::{Limits, NormalizedRequest};
 
 /// An upload that is slower than this uses up its deadline, as one that is silent does.
 const MIN_BYTES_A_SECOND: f64 = 4096.0;
+/// One that takes longer than this keeps its memory only while no other body needs it.
+const QUICK_UPLOAD: Duration = Duration::from_secs(5);
+/// A buffer is reserved this far ahead of its bytes. Each step copies it, and growing WebAssembly's
+/// memory sets off a garbage collection, so the steps are few.
+const GROWTH: usize = 32;
 
 /// The request in `body`, which is charged to `share`.
 pub async fn read<E>(
@@ -32,8 +37,10 @@ pub async fn read<E>(
         return Err(refusal.with_status(StatusCode::UNSUPPORTED_MEDIA_TYPE));
     }
     let declared = header(head, "content-length").and_then(|size| size.parse().ok());
-    check_size(declared.unwrap_or(0), limits)?;
-    let json = receive(body, limits, share).await?;
+    let declared = declared.unwrap_or(0);
+    check_size(declared, limits)?;
+    let json = receive(body, declared as usize, limits, share).await?;
+    share.shrink_to(json.len());
 
     share.pace().await;
     let values = count_values(&json);
@@ -50,27 +57,46 @@ pub async fn read<E>(
 
 async fn receive<E>(
     body: impl Stream<Item = Result<Bytes, E>>,
+    declared: usize,
     limits: &Limits,
     share: &mut Share,
 ) -> Result<Vec<u8>, Refusal> {
     let (mut body, mut bytes) = (pin!(body), Vec::new());
     let patience = limits.stall_timeout_ms.0;
-    let mut deadline = Instant::now() + patience;
+    let began = Instant::now();
+    let mut deadline = began + patience;
     loop {
-        let late = sleep(deadline.saturating_duration_since(Instant::now()));
-        let stalled =
-            || Refusal::new(ErrorCode::Timeout, "The body came too slowly. Send it again.");
-        let Some(chunk) = before(late, body.next()).await.ok_or_else(stalled)? else {
-            return Ok(bytes);
+        let in_the_way = async {
+            sleep(QUICK_UPLOAD.saturating_sub(began.elapsed())).await;
+            share.wanted_back().await;
         };
+        let chunk = tokio::select! {
+            biased;
+            chunk = body.next() => chunk,
+            () = sleep(deadline.saturating_duration_since(Instant::now())) => return Err(too_slow()),
+            () = in_the_way => return Err(too_slow()),
+        };
+        let Some(chunk) = chunk else { return Ok(bytes) };
         let chunk =
             chunk.map_err(|_| Refusal::bad("The body could not be read. Send it again."))?;
-        check_size((bytes.len() + chunk.len()) as u64, limits)?;
-        share.grow(chunk.len())?;
+        let (before, after) = (bytes.len(), bytes.len() + chunk.len());
+        check_size(after as u64, limits)?;
+        if after > bytes.capacity() {
+            let most = if declared >= after { declared } else { limits.max_body_bytes as usize };
+            let capacity = after.saturating_mul(GROWTH).min(most);
+            share.grow(capacity - bytes.capacity())?;
+            share.pace().await;
+            bytes.reserve_exact(capacity - before);
+        }
         bytes.extend_from_slice(&chunk);
+        share.pace_upload(before, after).await;
         let earned = Duration::from_secs_f64(chunk.len() as f64 / MIN_BYTES_A_SECOND);
         deadline = (deadline + earned).min(Instant::now() + patience);
     }
+}
+
+fn too_slow() -> Refusal {
+    Refusal::new(ErrorCode::Timeout, "The body came too slowly. Send it again.")
 }
 
 fn check_size(bytes: u64, limits: &Limits) -> Result<(), Refusal> {

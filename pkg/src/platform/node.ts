@@ -1,5 +1,5 @@
 // What differs between the web and Node. `#platform` is this file or web.ts.
-import { AsyncLocalStorage } from 'node:async_hooks';
+import { AsyncResource } from 'node:async_hooks';
 import { readFile } from 'node:fs/promises';
 import type { CaptureContext } from './platform.ts';
 
@@ -9,5 +9,8 @@ export async function fetchAsset(url: URL): Promise<Response> {
   return new Response(await readFile(url), { headers: { 'content-type': 'application/wasm' } });
 }
 
-/** The caller's async context, for crates/js/src/task.rs. */
-export const captureContext: CaptureContext = () => AsyncLocalStorage.snapshot();
+/** The caller's async context, for crates/js/src/task.rs. `AsyncLocalStorage.snapshot` costs far more. */
+export const captureContext: CaptureContext = () => {
+  const resource = new AsyncResource('inbrowser');
+  return (work) => resource.runInAsyncScope(work);
+};

@@ -38,7 +38,7 @@ export function providerClient(kind: Kind, options: ProviderOptions, run?: typeo
         const json = snapshot({ kind, options: keepingNames(options), request });
         // Relative to pkg/dist, where this is bundled.
         await load(new URL('inbrowser/providers_bg.wasm', import.meta.url));
-        return chat(json, signal, run);
+        return chat(new TextEncoder().encode(json), signal, run);
       };
       return modelEvents(open());
     },
