@@ -44,18 +44,26 @@ const MAX_REQUEST_CHARS = 6_000_000;
 
 const core = (): Promise<Core> => loadCore(coreUrl());
 
+/** Engines whose model is in a local folder. Their `fetch` steps are no download. */
+const onDisk = /* @__PURE__ */ new WeakSet<Engine>();
+
+function noteSource({ weightsBaseUrl }: PlainOptions, engine: Engine): Engine {
+  if (String(weightsBaseUrl).startsWith('file:')) onDisk.add(engine);
+  return engine;
+}
+
 /** An engine in a worker of its own, so that the page stays responsive. */
 export function createWorkerEngine(options: EngineOptions): Engine {
   const plain = plainOptions(options);
   const assets = locateAssets(plain);
   const worker = (): Port => startWorker(assets.worker);
-  return workerEngine(options, { worker, opts: { ...plain, assets }, assets });
+  return noteSource(plain, workerEngine(options, { worker, opts: { ...plain, assets }, assets }));
 }
 
 /** An engine on the calling thread: for a worker of your own, or a script. */
 export function createEngine(options: EngineOptions): Engine {
   const plain = plainOptions(options);
-  return directEngine(options, plain, locateAssets(plain));
+  return noteSource(plain, directEngine(options, plain, locateAssets(plain)));
 }
 
 /** In your own worker: answers `connectWorkerEngine`. Pass `self`, or in Node `parentPort`. */
@@ -84,12 +92,10 @@ export function connectWorkerEngine({
 }: WorkerConnection): Engine {
   const opts = plainOptions(engine);
   const timeout = Math.min(handshakeTimeoutMs, 2 ** 31 - 1);
-  return workerEngine(engine, {
-    worker,
+  return noteSource(
     opts,
-    assets: locateAssets(opts),
-    handshakeTimeoutMs: timeout,
-  });
+    workerEngine(engine, { worker, opts, assets: locateAssets(opts), handshakeTimeoutMs: timeout }),
+  );
 }
 
 /**
@@ -109,7 +115,7 @@ export function createEngineModelClient(
     chat(request, signal) {
       const open = async () => {
         const json = snapshot(request, MAX_REQUEST_CHARS);
-        return (await core()).engineChat(engine, json, waitForLoad, signal);
+        return (await core()).engineChat(engine, json, waitForLoad || onDisk.has(engine), store, signal);
       };
       return modelEvents(open());
     },

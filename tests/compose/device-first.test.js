@@ -1,8 +1,11 @@
 // `waitForLoad: false` in front of a fallback, on each kind of engine, in Chromium.
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
+import { createEngine, createEngineModelClient, smollm2_135m } from 'inbrowser/local';
+import { fetchModel, modelsDir } from '../../scripts/models.ts';
 import { until } from '../engine/inside/check.js';
 import { half, startTinyHost, status, whole } from '../engine/tiny-host.js';
+import { collect } from '../support/loopback.js';
 import { openPage } from '../support/page.js';
 
 /** Runs in the page. Each chat has a client of its own, since what a chat knows is the engine's. */
@@ -108,3 +111,20 @@ for (const kind of ['createEngine', 'createWorkerEngine', 'connectWorkerEngine']
     });
   });
 }
+
+test('a worker whose script never comes holds up no prompt', async (t) => {
+  const host = await startTinyHost(t);
+  const page = await openPage(t, host.url);
+  await page.context().route('**/worker.js', () => {});
+  await page.evaluate(install, ['createWorkerEngine', host.options]);
+  assert.equal(await page.evaluate(() => window.chat()), 'not_ready');
+});
+
+test('a model in a local folder is on the device', async () => {
+  await fetchModel(smollm2_135m.model);
+  const engine = createEngine({ ...smollm2_135m, weightsBaseUrl: modelsDir, cache: false });
+  const device = createEngineModelClient(engine, 'device', { waitForLoad: false });
+  const events = await collect(device.chat({ messages: [{ role: 'user', text: 'Hi' }], maxOutputTokens: 1 }));
+  await engine.dispose();
+  assert.equal(events.at(-1).kind, 'usage');
+});

@@ -69,6 +69,33 @@ describe('a download carries on', { concurrency: 3, timeout: 200_000 }, () => {
     assert.ok(second.at - first.at >= 990 && host.requests['a.bin'][1].at >= Date.parse(date) - 10);
   });
 
+  test("past a network's sign-in page, in mid-file and between files", async (t) => {
+    const signIn = (code) => status(code, { 'content-type': 'text/html' });
+    const { loading, cut } = await halfWay(t);
+    cut(signIn(403), signIn(200), whole);
+    const large = (response, bytes) => response.end(Buffer.concat([Buffer.alloc(17 << 20, ' '), bytes]));
+    const host = await startTinyHost(t, { 'manifest.json': [large], 'a.bin': [signIn(200), whole] });
+    assert.deepEqual(
+      [await loading.outcome, await load(await openPage(t, host.url), host.options)],
+      [READY, READY],
+    );
+  });
+
+  test('but not for longer than its limit, when each request is slow to fail', async (t) => {
+    const host = await startTinyHost(t, { 'a.bin': [(response) => setTimeout(status(504), 4000, response)] });
+    const { code } = await load(await openPage(t, host.url), { ...host.options, downloadRetryMs: 3000 });
+    assert.deepEqual([code, host.requests['a.bin'].length], ['download_failed', 1]);
+  });
+
+  test("and lets go of the model's lock if the importer never comes", async (t) => {
+    const host = await startTinyHost(t);
+    const page = await openPage(t, host.url);
+    await page.route('**/weights_bg.wasm', () => {});
+    assert.equal((await load(page, host.options, 'createEngine')).code, 'wasm_unavailable');
+    await page.unrouteAll();
+    assert.deepEqual(await load(page, host.options, 'createEngine'), READY);
+  });
+
   test('after any time offline', async (t) => {
     const { host, page, loading, cut } = await halfWay(t, { downloadRetryMs: 1000 });
     await page.context().setOffline(true);

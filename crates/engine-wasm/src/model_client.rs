@@ -13,6 +13,7 @@ use web_sys::AbortSignal;
 
 use crate::foreign::ForeignEngine;
 use crate::readiness::ready_without_download;
+use crate::runtime::Store;
 
 /// The core of `createEngineModelClient(engine).chat`.
 #[wasm_bindgen(js_name = engineChat)]
@@ -20,13 +21,14 @@ pub fn engine_chat(
     engine: ForeignEngine,
     request: &str,
     wait_for_load: bool,
+    store: Store,
     signal: Option<AbortSignal>,
 ) -> EventPull {
     let request = from_json::<ModelRequest>("the request", request.as_bytes());
     let answer = ready(request).and_then(move |request| async move {
         request.validate()?;
         if !wait_for_load {
-            ready_without_download(&engine).await?;
+            ready_without_download(&engine, &store).await?;
         }
         let messages: Vec<_> = request.messages.iter().map(flatten).collect();
         Ok(engine

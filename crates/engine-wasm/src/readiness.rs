@@ -1,22 +1,27 @@
 //! `waitForLoad: false`: a chat waits for a model that is on the device, and never for a download.
 
 use std::future::ready;
+use std::pin::pin;
 
 use futures::channel::{mpsc, oneshot};
-use futures::{FutureExt, StreamExt, stream};
+use futures::{FutureExt, StreamExt, future, stream};
 use inbrowser_contract::engine::LoadProgress;
 use inbrowser_contract::{ErrorCode, Failure, before};
-use inbrowser_js::{from_js, get, spawn};
+use inbrowser_js::{from_js, get, sleep, spawn};
 use wasm_bindgen::JsValue;
 
 use crate::emitter::EngineError;
 use crate::foreign::{ForeignEngine, failure, settled};
+use crate::load::is_cached;
+use crate::runtime::Store;
+
+const BEGIN_WITHIN_MS: u32 = 2000;
 
 /// Starts the load, and waits for it unless it reports a download.
 ///
 /// The load itself is asked, and not the cache, since only the load knows the options that a
 /// worker's factory has added, and whether the cached copy is sound.
-pub async fn ready_without_download(engine: &ForeignEngine) -> Result<(), Failure> {
+pub async fn ready_without_download(engine: &ForeignEngine, store: &Store) -> Result<(), Failure> {
     if matches!(get(engine, "state").as_string().as_deref(), None | Some("ready" | "disposed")) {
         return Ok(());
     }
@@ -44,9 +49,22 @@ pub async fn ready_without_download(engine: &ForeignEngine) -> Result<(), Failur
     let (sender, loaded) = oneshot::channel();
     let load = settled(engine.ensure_ready(&JsValue::UNDEFINED));
     spawn(load.map(|result| drop(sender.send(result))));
-    match before(downloading.next(), loaded).await {
+    let stuck = pin!(stuck_without_model(engine, store));
+    match before(future::select(downloading.next(), stuck), loaded).await {
         Some(Ok(result)) => result.map(drop),
         _ => Err(not_ready),
+    }
+}
+
+/// Resolves if the load does not even begin, as when its worker's script hangs, and nothing is cached.
+async fn stuck_without_model(engine: &ForeignEngine, store: &Store) {
+    sleep(BEGIN_WITHIN_MS).await;
+    let cached = match from_js("model", get(engine, "model")) {
+        Ok(model) => is_cached(store, &model).await,
+        Err(_) => false,
+    };
+    if cached || get(engine, "state") == "loading" {
+        future::pending().await
     }
 }
 

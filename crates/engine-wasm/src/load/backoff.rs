@@ -18,6 +18,8 @@ const OFFLINE_WAIT_MS: u32 = 10_000;
 const MAX_ASKED_WAIT_MS: u32 = 600_000;
 /// A broken connection that brought this much is made again with no wait.
 const RECONNECT_AT_ONCE_BYTES: u64 = 1 << 20;
+/// A server that has sent this much has the model, and not only a page for every path.
+const PROVEN_BYTES: u64 = 16 << 20;
 
 /// What kept a request from bringing the rest of its file.
 pub enum Setback {
@@ -57,6 +59,8 @@ pub struct Backoff {
     in_outage: bool,
     /// What has come since the last setback.
     received: u64,
+    /// What has come in all.
+    total: u64,
     /// The setbacks, and the time that they took, since the download last moved.
     failures: u32,
     stalled_ms: u32,
@@ -68,8 +72,14 @@ impl Backoff {
         Self { limit_ms, ..Self::default() }
     }
 
-    pub fn in_outage(&self) -> bool {
-        self.in_outage
+    /// Whether an HTML page in place of a file is more likely a network's than the server's.
+    pub fn doubts_pages(&self) -> bool {
+        self.in_outage || self.total >= PROVEN_BYTES
+    }
+
+    /// A request has taken `ms` to fail.
+    pub fn failed_after(&mut self, ms: u32) {
+        self.stalled_ms = self.stalled_ms.saturating_add(ms.min(SILENCE_MS));
     }
 
     /// The server itself has answered a request.
@@ -81,6 +91,7 @@ impl Backoff {
     /// The download has moved on, by `bytes` or past a file.
     pub fn moved(&mut self, bytes: u64) {
         (self.received, self.failures, self.stalled_ms) = (self.received + bytes, 0, 0);
+        self.total += bytes;
     }
 
     /// The wait before the next try, or `None` to give up. `random` is from 0 to 1.
@@ -96,7 +107,7 @@ impl Backoff {
         };
         self.in_outage = reason != WaitReason::Server;
         if let Setback::Silent = setback {
-            self.stalled_ms = self.stalled_ms.saturating_add(SILENCE_MS);
+            self.failed_after(SILENCE_MS);
         }
         let received = std::mem::take(&mut self.received);
         if received >= RECONNECT_AT_ONCE_BYTES && reason == WaitReason::Network {

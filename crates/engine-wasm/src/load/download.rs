@@ -4,12 +4,14 @@ use std::cell::Cell;
 
 use inbrowser_contract::engine::between::{Footprint, Wanted, receive, send};
 use inbrowser_contract::engine::{LoadProgress, WaitReason};
-use inbrowser_contract::{ErrorCode, Failure};
+use inbrowser_contract::{ErrorCode, Failure, before};
+use inbrowser_js::sleep;
 use js_sys::{Date, Uint8Array};
 use serde::{Deserialize, Serialize};
 use wasm_bindgen::JsValue;
 
 use super::Report;
+use super::backoff::SILENCE_MS;
 use super::fetcher::Fetcher;
 use super::progress::fetch_progress;
 use super::source::{Opened, Source, folder_url};
@@ -46,7 +48,7 @@ pub struct Download<'a> {
 
 impl<'a> Download<'a> {
     pub async fn begin(fetcher: &'a Fetcher<'a>, report: Report<'a>) -> Result<Self, Failure> {
-        let weights: Weights = opened(fetcher.runtime.open_weights().await)?;
+        let weights = open_importer(fetcher).await?;
         let import = weights.begin(&send(&fetcher.options.preset)).map_err(failure)?;
         Ok(Self::new(fetcher, report, import, Resume::default()))
     }
@@ -57,7 +59,7 @@ impl<'a> Download<'a> {
         report: Report<'a>,
         state: &Resume,
     ) -> Result<Option<Self>, Failure> {
-        let weights: Weights = opened(fetcher.runtime.open_weights().await)?;
+        let weights = open_importer(fetcher).await?;
         let import = weights.resume(&state.import).ok();
         Ok(import.map(|import| Self::new(fetcher, report, import, state.clone())))
     }
@@ -182,4 +184,11 @@ impl<'a> Download<'a> {
         current.size = if ended { Some(current.offset) } else { current.size.or(self.size) };
         Ok(Some(fetch_progress(self.state.finished_bytes, current, later, waiting)))
     }
+}
+
+/// Its request has a deadline, since the model's lock is held meanwhile.
+async fn open_importer(fetcher: &Fetcher<'_>) -> Result<Weights, Failure> {
+    let message = "The server was silent when asked for weights_bg.wasm. Load again.";
+    let opening = before(sleep(SILENCE_MS), fetcher.runtime.open_weights()).await;
+    opened(opening.ok_or_else(|| Failure::new(ErrorCode::WasmUnavailable, message))?)
 }

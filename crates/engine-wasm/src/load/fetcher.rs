@@ -6,7 +6,7 @@ use std::pin::pin;
 use inbrowser_contract::before;
 use inbrowser_contract::engine::WaitReason;
 use inbrowser_js::sleep;
-use js_sys::Math;
+use js_sys::{Date, Math};
 
 use super::backoff::{Backoff, SILENCE_MS, Setback, Wait};
 use super::source::{Opened, Source, file_url};
@@ -46,8 +46,8 @@ impl<'a> Fetcher<'a> {
     pub async fn open(&self, file: &str, offset: u64, on_wait: OnWait<'_>) -> Result<Opened, Stop> {
         let url = file_url(self.options, file);
         loop {
-            let after_outage = self.backoff.borrow().in_outage();
-            let request = Source::open(self.runtime, &url, offset, after_outage);
+            let doubt_pages = self.backoff.borrow().doubts_pages();
+            let request = Source::open(self.runtime, &url, offset, doubt_pages);
             match self.unless_silent(request, on_wait).await {
                 Ok(opened) => {
                     let mut backoff = self.backoff.borrow_mut();
@@ -115,6 +115,9 @@ impl<'a> Fetcher<'a> {
             return result;
         }
         on_wait(if self.runtime.is_online() { WaitReason::Network } else { WaitReason::Offline });
-        before(sleep(SILENCE_MS - QUIET_MS), step).await.unwrap_or(Err(Setback::Silent))
+        let since = Date::now();
+        let result = before(sleep(SILENCE_MS - QUIET_MS), step).await.ok_or(Setback::Silent)?;
+        let took_ms = QUIET_MS.saturating_add((Date::now() - since) as u32);
+        result.inspect_err(|_| self.backoff.borrow_mut().failed_after(took_ms))
     }
 }

@@ -158,3 +158,8 @@ async fn survey(fetcher: &Fetcher<'_>) -> Result<(Footprint, u64), Failure> {
     }
     Ok((footprint, bytes))
 }
+
+/// Whether `model` is cached whole, in any `dtype` and from any host.
+pub async fn is_cached(store: &Store, model: &ModelRef) -> bool {
+    entries(store).await.iter().any(|(_, entry)| entry.model == *model && entry.resume.is_none())
+}

@@ -26,6 +26,7 @@ use wasm_bindgen_futures::JsFuture;
 use self::cache::{Cache, Entry};
 use self::download::Download;
 use self::fetcher::Fetcher;
+pub use self::inventory::is_cached;
 use self::lock::Lock;
 use self::stall::StallWatch;
 use self::stop::Stop;

@@ -62,12 +62,12 @@ pub struct Source {
 }
 
 impl Source {
-    /// Asks for `url` from `offset` on. `after_outage` says that the last request met no server.
+    /// Asks for `url` from `offset` on. With `doubt_pages`, HTML is taken for a sign-in page.
     pub async fn open(
         runtime: &Runtime,
         url: &str,
         offset: u64,
-        after_outage: bool,
+        doubt_pages: bool,
     ) -> Result<Opened, Setback> {
         let open = AbortOnDrop::default();
         let response = runtime.fetch_from(url, offset as f64, &open.signal()).await;
@@ -78,7 +78,8 @@ impl Source {
         let is_page = header("content-type").is_some_and(|kind| kind.starts_with("text/html"));
         let (skip, body) = match response.status() {
             // Taken for the file, a network's sign-in page would cost all that is already here.
-            200 if is_page && (offset > 0 || after_outage) => return Err(Setback::SignInPage),
+            200 if is_page && (offset > 0 || doubt_pages) => return Err(Setback::SignInPage),
+            403 if is_page && offset > 0 => return Err(Setback::SignInPage),
             200 => (offset, response.body()),
             206 => (0, response.body()),
             // All of the file was already here.

@@ -18,9 +18,10 @@ impl Stop {
         }
     }
 
-    /// Whether another load may succeed with nothing changed but the network.
+    /// Whether another load may succeed with nothing changed.
     pub fn is_retryable(&self) -> bool {
-        matches!(self, Self::GaveUp(_)) || self.code() == ErrorCode::WasmUnavailable
+        matches!(self, Self::GaveUp(_))
+            || matches!(self.code(), ErrorCode::WasmUnavailable | ErrorCode::Crashed)
     }
 }
 
