@@ -3,7 +3,7 @@ import { createHash, randomBytes, randomUUID, timingSafeEqual } from 'node:crypt
 import cookieSession from 'cookie-session';
 import express from 'express';
 
-/** @typedef {{ user: string, ended: Promise<void>, end(): void }} Login */
+/** @typedef {{ user: string, jobs: Set<string>, ended: Promise<void>, end(): void }} Login */
 
 /** @type {Map<string, Login>} The live logins, by id. */
 const logins = new Map();
@@ -15,7 +15,7 @@ function logIn(user) {
   /** @type {Promise<void>} */
   const ended = new Promise((resolve) => (end = resolve));
   ended.then(() => logins.delete(id));
-  logins.set(id, { user, ended, end });
+  logins.set(id, { user, jobs: new Set(), ended, end });
   return id;
 }
 

@@ -27,8 +27,11 @@ const relay = createRelay({
 
 /** @type {(req: express.Request, jobId: string) => void} */
 function cancelAtLogout(req, jobId) {
+  const login = loginOf(req);
+  if (!login || login.jobs.has(jobId)) return;
+  login.jobs.add(jobId);
   const request = new Request('http://localhost', { method: 'DELETE' });
-  loginOf(req)?.ended.then(() => relay.handleCancel(request, { jobId, context: req }));
+  login.ended.then(() => relay.handleCancel(request, { jobId, context: req }));
 }
 
 // A login's jobs are those that it starts, and those that it picks up from a login that ran out.

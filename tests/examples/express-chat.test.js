@@ -176,3 +176,19 @@ test('a restart of the server keeps what was read, and makes no second call', as
   assert.deepEqual(await ada.log(), ['Restart', 'So far']);
   assert.equal(callsWith('Restart').length, 1);
 });
+
+for (const [route, status] of [
+  ['**/job', 403],
+  ['**/stream?*', 402],
+]) {
+  test(`a proxy's ${status} ends the turn, and the message returns to the box`, async (t) => {
+    const ada = await openChat(t, ADA);
+    await ada.page.route(route, (refused) => refused.fulfill({ status, body: 'Not through here' }));
+    await ada.page.getByLabel('Message').fill(t.name);
+    await ada.press('Send');
+    await ada.see('Not through here');
+    await ada.idle();
+    assert.equal(await ada.page.getByLabel('Message').inputValue(), t.name);
+    for (const call of callsWith(t.name)) await hungUp(call);
+  });
+}

@@ -10,10 +10,13 @@ const input = find<HTMLTextAreaElement>('#message');
 const newChat = find<HTMLButtonElement>('#new-chat');
 const privacy = find('#privacy');
 
+/** A turn that is still running is not in the count that the visitor agrees to. */
+const shareable = (): Turn[] => session.turns.filter((turn) => isPrivate(turn) && !turn.pending);
+
 function showControls(): void {
   // Disabled rather than hidden, so that it never moves under a pointer that was aimed at Send.
   newChat.disabled = session.turns.length === 0;
-  const kept = session.turns.filter(isPrivate).length;
+  const kept = shareable().length;
   privacy.hidden = kept === 0;
   const turns = kept === 1 ? '1 turn' : `${kept} turns`;
   find('.text', privacy).textContent = `The relay will not see ${turns} from this device.`;
@@ -54,7 +57,7 @@ export function startChat(): void {
     input.focus();
   });
   find('button', privacy).addEventListener('click', () => {
-    for (const turn of session.turns.filter(isPrivate)) turn.shared = true;
+    for (const turn of shareable()) turn.shared = true;
     saveSession();
     showControls();
     input.focus();

@@ -129,7 +129,7 @@ function showState(): void {
     idle: cached?.complete ? [`${model.name} is on this device`, 'Load'] : idle,
     loading: cached?.complete ? [`Loading ${model.name}`] : [`Downloading ${model.name} (${size})`, 'Pause'],
     ready: [`${model.name} is ready · ${kernels}`],
-    error: [`${model.name} did not load`, 'Retry'],
+    error: [`${model.name} did not load. ${engine?.error?.message ?? ''}`, 'Retry'],
     disposed: [],
   }[state];
   line.dataset.state = state;

@@ -48,7 +48,8 @@ async function extract(signal: AbortSignal): Promise<void> {
   const [speed, { name }] = [speedometer(), currentModel()];
   for await (const event of events) {
     if (event.kind === 'token') {
-      setResult(result.value + event.text);
+      // Only a whole result is kept: after a reload, half of one would pass for all.
+      result.value += event.text;
       note.textContent = `${name} · ${speed.tick()}`;
     }
     if (event.kind === 'usage') {

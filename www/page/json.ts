@@ -8,9 +8,9 @@ const isRounded = (value: unknown): boolean => Number.isInteger(value) && !Numbe
 export function parseSchema(json: string): { properties?: object } {
   try {
     return JSON.parse(json, (key, value) => {
-      // The answer would have to repeat the rounded number.
-      if ((key !== 'const' && key !== 'enum') || ![value].flat().some(isRounded)) return value;
-      throw new RangeError(`A number in "${key}" is too long to be exact. Write it as a string.`);
+      // The answer would be held to the rounded number.
+      if (![value].flat().some(isRounded) || /^(\d+|default|examples)$/.test(key)) return value;
+      throw new RangeError(`A number in "${key}" is too long to be exact. Shorten it, or use a string.`);
     });
   } catch (cause) {
     throw cause instanceof SyntaxError ? new Error(`The schema is not JSON: ${cause.message}`) : cause;

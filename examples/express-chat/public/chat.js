@@ -48,9 +48,12 @@ async function read(line) {
     }
     if (event.kind !== 'error' || event.code === 'cancelled') continue;
     error.textContent = event.message;
-    if (event.code === 'unauthorized') leave();
-    // Something in front of the relay, such as a proxy with a size limit, has refused the message.
-    else if (!chat.jobId && event.retryable === false) return true;
+    if (event.status === 401) leave();
+    else if (event.retryable === false) {
+      // Perhaps a proxy has refused, and not the relay. The job may then be running.
+      job.cancel();
+      return true;
+    }
   }
   return job.over;
 }
