@@ -42,6 +42,21 @@ describe('on Redis', { skip: redis.skip, concurrency: true }, () => {
     });
   }
 
+  test('a start that its caller has given up is not run when a long stall ends', async (t) => {
+    const store = await during(t, startRedis());
+    const relay = await during(t, startRelay('native', { upstream, store: store.url }));
+    await replay(await start(relay, scripted({ count: 1 })));
+    store.signal('SIGSTOP');
+    const request = scripted({ tag: t.name, count: 1 });
+    const key = { 'idempotency-key': 'k'.repeat(22) };
+    await assertRefused(post(relay, request, key), 500, 'store_failed');
+    await sleep(11_000);
+    store.signal('SIGCONT');
+    await sleep(1000);
+    assert.deepEqual(gist(await replay(await start(relay, request, key))), ['producer_lost']);
+    assert.ok(!upstream.calls.some((call) => call.script.tag === t.name));
+  });
+
   for (const kind of ['native', 'js']) {
     test(`an idle relay sends under 10 commands a minute (${kind})`, async (t) => {
       const store = await during(t, startRedis());

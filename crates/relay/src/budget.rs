@@ -2,28 +2,27 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
 
 use inbrowser_contract::ErrorCode;
 use tokio::sync::{Mutex, Notify};
 
 use crate::Limits;
 use crate::reply::Refusal;
-use crate::runtime::sleep;
+use crate::runtime::let_others_run;
 
 /// What a parsed JSON value is reckoned at, beside its text.
 pub const VALUE_BYTES: usize = 64;
 
 /// A body up to this size takes a few milliseconds to parse, hash or pass on.
 const LIGHT_BYTES: usize = 256 << 10;
-const PAUSE: Duration = Duration::from_millis(1);
-/// An event needs several turns of the event loop to reach its reader. One long pause would give
-/// it only one, since it runs out while the pass of the body before is under way.
-const PAUSES_PER_PASS: u32 = 10;
+const BYTES_BETWEEN_PAUSES: usize = 4 << 20;
+/// An event needs several turns of the event loop to reach its reader.
+const TURNS_PER_PAUSE: u32 = 10;
 
 pub struct Budget {
     free: AtomicUsize,
-    turn: Mutex<()>,
+    /// The bytes that have been worked on since the last pause.
+    unpaused: Mutex<usize>,
     shortage: Notify,
 }
 
@@ -39,7 +38,7 @@ impl Budget {
         let values = (limits.max_body_values as usize).saturating_mul(VALUE_BYTES);
         let least = values.saturating_add(limits.max_body_bytes as usize).saturating_mul(2);
         let free = least.max(limits.body_memory_bytes as usize).into();
-        Arc::new(Self { free, turn: Mutex::default(), shortage: Notify::new() })
+        Arc::new(Self { free, unpaused: Mutex::default(), shortage: Notify::new() })
     }
 
     pub fn share(self: &Arc<Self>) -> Share {
@@ -73,25 +72,24 @@ impl Share {
         self.bytes -= spare;
     }
 
-    /// Call this before each pass over the body. Large bodies take turns, and streams flow between.
+    /// Call this before each pass over the whole body.
     pub async fn pace(&self) {
-        if self.bytes > LIGHT_BYTES {
-            self.take_turn(PAUSES_PER_PASS).await;
-        }
+        self.pace_by(self.bytes).await;
     }
 
-    /// Call this when an upload has grown from `before` to `after` bytes.
-    pub async fn pace_upload(&self, before: usize, after: usize) {
-        if after / LIGHT_BYTES > before / LIGHT_BYTES {
-            self.take_turn(1).await;
+    /// Call this before work on `bytes` of the body. Large bodies take turns, and streams flow between.
+    pub async fn pace_by(&self, bytes: usize) {
+        if self.bytes <= LIGHT_BYTES {
+            return;
         }
-    }
-
-    async fn take_turn(&self, pauses: u32) {
-        let _turn = self.budget.turn.lock().await;
-        for _ in 0..pauses {
-            sleep(PAUSE).await;
+        let mut unpaused = self.budget.unpaused.lock().await;
+        if unpaused.saturating_add(bytes) > BYTES_BETWEEN_PAUSES {
+            for _ in 0..TURNS_PER_PAUSE {
+                let_others_run().await;
+            }
+            *unpaused = 0;
         }
+        *unpaused += bytes;
     }
 }
 

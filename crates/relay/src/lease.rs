@@ -73,6 +73,7 @@ async fn sweep(relay: Arc<Shared>) {
 
 async fn expire(relay: Arc<Shared>) {
     relay.feeds.forget_unused();
+    relay.late_starts.forget_abandoned();
     let _ = relay.observe(relay.options.store.expire().await);
 }
 

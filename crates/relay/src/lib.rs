@@ -30,6 +30,7 @@ mod handle;
 mod hosts;
 mod id;
 mod job;
+mod late;
 mod lease;
 mod limits;
 mod lines;

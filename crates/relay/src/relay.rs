@@ -14,6 +14,7 @@ use crate::commit::Commits;
 use crate::feed::Feeds;
 use crate::follow::Followers;
 use crate::job::Job;
+use crate::late::LateStarts;
 use crate::lease::Suspects;
 use crate::metrics::Metrics;
 use crate::runtime::{AsyncContext, Instant, sleep};
@@ -42,6 +43,7 @@ pub struct Shared {
     pub feeds: Feeds,
     pub commits: Commits,
     pub followers: Followers,
+    pub late_starts: LateStarts,
     pub suspects: Mutex<Suspects>,
     pub metrics: Metrics,
     /// Work that serves all jobs runs in this context, and so in that of no request.
@@ -62,6 +64,7 @@ impl Relay {
             slots: Slots::default(),
             jobs: Mutex::default(),
             unfinished: Mutex::default(),
+            late_starts: LateStarts::default(),
             suspects: Mutex::default(),
             feeds: Feeds::default(),
             commits: Commits::default(),

@@ -15,7 +15,7 @@ use crate::reader::Reader;
 use crate::reply::{self, Refusal, Reply};
 use crate::runtime::sleep;
 use crate::store::{NewJob, Status};
-use crate::{Body, Id, Level, Relay, claim, follow, hosts, start};
+use crate::{Body, Id, Level, Provider, Relay, claim, follow, hosts, start};
 
 /// How long a cancel waits for its terminal event to be stored.
 const CANCEL_WAIT: Duration = Duration::from_secs(3);
@@ -130,11 +130,17 @@ impl Relay {
 
     /// If no start has used the key, this makes an empty job, which a late one then finds cancelled.
     async fn job_of_key(&self, head: &Parts, owner: &Option<String>) -> Result<Id, Refusal> {
+        // Whoever can start no job here may not fill the store in this way either.
+        let options = &self.0.options;
+        let open_to_all = options.providers.values().any(Provider::needs_callers_key);
+        if !(owner.is_some() || open_to_all || hosts::is_allowed(head, options)) {
+            return Err(hosts::refusal());
+        }
         let claim = claim::of(head, owner.as_deref(), None)?;
         claim.ok_or_else(|| Refusal::bad("Send the start's `Idempotency-Key`."))?;
         let (id, provider, model) = (claim::new_id(claim)?, String::new(), String::new());
         let job = NewJob { id, provider, model, owner: owner.clone(), claim };
-        let created = self.0.options.store.create(job, self.0.options.limits.lease_ms.0).await;
+        let created = options.store.create(job, options.limits.lease_ms.0).await;
         Ok(self.0.observe(created)?.map_or(id, |earlier| earlier.job))
     }
 

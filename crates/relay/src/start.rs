@@ -13,10 +13,10 @@ use crate::budget::Share;
 use crate::job::Job;
 use crate::relay::Shared;
 use crate::reply::Refusal;
-use crate::runtime::{sleep, spawn};
+use crate::runtime::spawn;
 use crate::slots::Slot;
 use crate::store::{self, Claim, NewJob, Status};
-use crate::{Id, Key, Level, NormalizedRequest, claim, follow, hosts, lease, upload};
+use crate::{Id, Key, Level, NormalizedRequest, claim, follow, hosts, late, upload};
 
 /// A request that has passed every check, with the key to use.
 pub struct Admitted {
@@ -112,7 +112,9 @@ async fn create(
             let refusal = Refusal::from(failed).with_status(StatusCode::INTERNAL_SERVER_ERROR);
             let _ = answer.send(Err(refusal));
             // The write may land after all. A retry then finds this job, which only this task can run.
-            if claim.is_some() && turns_out_running(&relay, id).await {
+            if let Some(claim) = claim
+                && late::is_wanted_and_stored(&relay, id, claim.key).await
+            {
                 Job::launch(&relay, feed, slot, admitted);
             } else {
                 follow::start(&relay, &feed);
@@ -121,16 +123,4 @@ async fn create(
         }
     };
     let _ = answer.send(outcome);
-}
-
-/// Whether the store has the job and nothing has ended it, once the store answers again.
-async fn turns_out_running(relay: &Shared, id: Id) -> bool {
-    while !relay.has_stopped() {
-        let held = relay.options.store.renew(vec![id], relay.options.limits.lease_ms.0).await;
-        match relay.observe(held) {
-            Ok(held) => return held == [true] && !relay.has_stopped(),
-            Err(_) => sleep(lease::RENEW).await,
-        }
-    }
-    false
 }

@@ -19,7 +19,7 @@ use crate::{Limits, NormalizedRequest};
 const MIN_BYTES_A_SECOND: f64 = 4096.0;
 /// One that takes longer than this keeps its memory only while no other body needs it.
 const QUICK_UPLOAD: Duration = Duration::from_secs(5);
-/// A buffer is reserved this far ahead of its bytes. Each step copies it, and growing WebAssembly's
+/// A body that states its length gets room this far ahead of its bytes. Each step copies it, and growing WebAssembly's
 /// memory sets off a garbage collection, so the steps are few.
 const GROWTH: usize = 32;
 
@@ -82,14 +82,17 @@ async fn receive<E>(
         let (before, after) = (bytes.len(), bytes.len() + chunk.len());
         check_size(after as u64, limits)?;
         if after > bytes.capacity() {
-            let most = if declared >= after { declared } else { limits.max_body_bytes as usize };
-            let capacity = after.saturating_mul(GROWTH).min(most);
+            let capacity = if after <= declared {
+                after.saturating_mul(GROWTH).min(declared)
+            } else {
+                after.saturating_mul(2).min(limits.max_body_bytes as usize)
+            };
             share.grow(capacity - bytes.capacity())?;
             share.pace().await;
             bytes.reserve_exact(capacity - before);
         }
         bytes.extend_from_slice(&chunk);
-        share.pace_upload(before, after).await;
+        share.pace_by(chunk.len()).await;
         let earned = Duration::from_secs_f64(chunk.len() as f64 / MIN_BYTES_A_SECOND);
         deadline = (deadline + earned).min(Instant::now() + patience);
     }

@@ -1,5 +1,6 @@
 //! Tasks and time on tokio.
 
+pub use tokio::task::yield_now as let_others_run;
 // Tokio's timers never keep a process alive, so one kind serves for both.
 pub use tokio::time::{Instant, sleep, sleep as sleep_in_background};
 

@@ -30,6 +30,11 @@ pub fn sleep_in_background(time: Duration) -> impl Future<Output = ()> + Send {
     SendWrapper::new(inbrowser_js::sleep_in_background(millis(time)))
 }
 
+/// Waits for the next turn of the event loop.
+pub fn let_others_run() -> impl Future<Output = ()> + Send {
+    sleep(Duration::ZERO)
+}
+
 fn millis(time: Duration) -> u32 {
     time.as_micros().div_ceil(1000).max(1).try_into().unwrap_or(u32::MAX)
 }

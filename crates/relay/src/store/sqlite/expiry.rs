@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 
-use super::queries::{execute, from_now, select};
+use super::queries::{execute, from_now};
 use super::session::Session;
 use crate::store::Result;
 
@@ -92,8 +92,11 @@ fn hidden(db: &Connection) -> rusqlite::Result<(Vec<Job>, i64)> {
     let mut find = db.prepare_cached("SELECT id FROM jobs WHERE expires_at = 0 LIMIT ?")?;
     let jobs =
         find.query_map([JOBS_PER_ROUND], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?;
-    let kept = "SELECT floor FROM jobs WHERE expires_at IS NOT 0 ORDER BY serial LIMIT 1";
-    Ok((jobs, select(db, kept, [])?.map_or(i64::MAX, |(floor,)| floor)))
+    // A job that begins meanwhile keeps the newest chunk.
+    let kept = "SELECT coalesce(
+                  (SELECT floor FROM jobs WHERE expires_at IS NOT 0 ORDER BY serial LIMIT 1),
+                  (SELECT max(id) FROM chunks), 0)";
+    Ok((jobs, db.query_row(kept, [], |row| row.get(0))?))
 }
 
 fn chunks_from(db: &Connection, job: Job, floor: i64) -> rusqlite::Result<Vec<Chunk>> {

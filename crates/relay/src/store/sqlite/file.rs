@@ -12,6 +12,9 @@ use crate::store::{Error, Result};
 /// "inbr", as `schema.sql` sets it.
 const APPLICATION_ID: i64 = 0x696e_6272;
 
+/// How long a connection waits for another process's lock.
+pub const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
+
 /// A WAL that one large write has stretched goes back to its usual 1,000 pages.
 const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
     PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 4300000";
@@ -39,7 +42,7 @@ pub fn open(path: &Path) -> Result<Connection> {
 
 pub fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(path)?;
-    connection.busy_timeout(Duration::from_secs(2))?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.set_prepared_statement_cache_capacity(32);
     Ok(connection)
 }

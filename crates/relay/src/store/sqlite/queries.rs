@@ -17,7 +17,7 @@ pub fn from_now(time: Duration) -> i64 {
     (SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() + time).as_millis() as i64
 }
 
-pub fn select<T>(db: &Connection, sql: &str, params: impl Params) -> Result<Option<T>>
+fn select<T>(db: &Connection, sql: &str, params: impl Params) -> Result<Option<T>>
 where
     T: for<'a> TryFrom<&'a Row<'a>, Error = rusqlite::Error>,
 {

@@ -1,9 +1,11 @@
 use std::sync::mpsc;
 use std::thread;
+use std::time::Duration;
 
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 use tokio::sync::oneshot;
 
+use super::file::BUSY_TIMEOUT;
 use crate::store::{Error, Result};
 
 /// A connection on a thread of its own, which runs work in order of arrival. Behind an async lock
@@ -56,10 +58,13 @@ impl Session {
     }
 }
 
+/// No commit passes while this waits for readers, and a backup may read for minutes.
 fn checkpoint(db: &Connection, mode: &str) -> rusqlite::Result<bool> {
-    let busy: bool =
-        db.query_row(&format!("PRAGMA wal_checkpoint({mode})"), [], |row| row.get(0))?;
-    Ok(!busy)
+    db.busy_timeout(Duration::from_millis(20))?;
+    let busy =
+        db.query_row(&format!("PRAGMA wal_checkpoint({mode})"), [], |row| row.get::<_, bool>(0));
+    db.busy_timeout(BUSY_TIMEOUT)?;
+    Ok(!busy?)
 }
 
 impl From<rusqlite::Error> for Error {
