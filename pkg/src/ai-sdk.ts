@@ -1,8 +1,9 @@
 // `inbrowser/ai-sdk`: any model behind the AI SDK's `useChat`. Only the SDK's types are imported.
 import type { ChatTransport, UIMessage } from 'ai';
 import { type EndingEvent, toChunks, toStream } from './ai-sdk/chunks.ts';
-import { ChatJob, type JobStorage } from './ai-sdk/jobs.ts';
+import { ChatJob } from './ai-sdk/jobs.ts';
 import { toModelMessages } from './ai-sdk/messages.ts';
+import type { JobStorage } from './ai-sdk/notes.ts';
 import type { RelayTarget, ResumableClient, StreamRequest } from './client.ts';
 import type { ModelClient, ModelMessage, ModelRequest } from './contract.ts';
 import { createIdempotencyKey } from './key.ts';

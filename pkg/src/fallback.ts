@@ -35,10 +35,11 @@ async function* oneEnding(
   } catch (thrown) {
     const { code, message = String(thrown) } = Object(thrown);
     const cause = UNAVAILABLE.includes(code) ? code : 'upstream_failed';
-    // The hidden `thrown` tells a relay not to show the message to its readers.
-    ending ??= Object.defineProperty(failed(signal.aborted ? 'aborted' : cause, message), 'thrown', {
-      value: thrown,
-    });
+    // The symbol tells a relay not to show the message to its readers.
+    ending ??= {
+      ...failed(signal.aborted ? 'aborted' : cause, message),
+      [Symbol.for('inbrowser.thrown')]: thrown,
+    };
   }
   const cause = signal.aborted ? 'aborted' : 'incomplete';
   yield ending ?? failed(cause, 'The answer stopped before its end. Send the request again.');

@@ -19,6 +19,8 @@ export function installBrowserLifecycle(): (abortCurrentConnection: () => void) 
 export function watchPage(send: () => void): () => void {
   const listening = new AbortController();
   for (const type of ['pagehide', 'online']) globalThis.addEventListener?.(type, () => send(), listening);
+  // A cancel that the app makes as the page goes is too late to hear of it.
+  if (globalThis.event?.type === 'pagehide') send();
   return () => listening.abort();
 }
 

@@ -3,10 +3,17 @@ import { test } from 'node:test';
 import { readUIMessageStream } from 'ai';
 import { createChatTransport } from 'inbrowser/ai-sdk';
 import { createResumableClient } from 'inbrowser/client';
+import { until } from '../../scripts/processes.ts';
 import { collect, serve } from '../support/loopback.js';
 
 const USER = { id: 'u', role: 'user', parts: [{ type: 'text', text: 'hello' }] };
 const USAGE = { kind: 'usage', usage: { promptTokens: 1, outputTokens: 1 } };
+
+const storageOn = (saved) => ({
+  getItem: (key) => saved.get(key),
+  setItem: (key, value) => saved.set(key, value),
+  removeItem: (key) => saved.delete(key),
+});
 
 /** The request that `messages` become, and the message that the SDK makes of `events`. */
 async function exchange(messages, events, body) {
@@ -48,12 +55,7 @@ test('an attachment is refused, not dropped', async () => {
 });
 
 test('a job is kept for a resume while the caller is signed out, and forgotten once it ends', async (t) => {
-  const saved = new Map();
-  const storage = {
-    getItem: (key) => saved.get(key),
-    setItem: (key, value) => saved.set(key, value),
-    removeItem: (key) => saved.delete(key),
-  };
+  const storage = storageOn(new Map());
   let ending;
   const relay = await serve(t, (response, { method }) => {
     if (method === 'POST') return response.writeHead(201).end('{"jobId":"j"}');
@@ -78,4 +80,21 @@ test('a job is kept for a resume while the caller is signed out, and forgotten o
   const failure = { kind: 'error', code: 'unreachable', message: 'The provider is down.' };
   await assert.rejects(resumedTo(failure), { cause: failure });
   assert.equal(await transport.reconnectToStream({ chatId: 'c' }), null);
+});
+
+test('a start that is refused when a reload sends it again is not sent a third time', async (t) => {
+  const note = { messageId: 'm', earlier: [], key: 'k'.repeat(32), request: { messages: [] } };
+  const saved = new Map([['inbrowser.chat.1:c', JSON.stringify(note)]]);
+  const relay = await serve(t, (response, { method }) =>
+    response.writeHead(method === 'POST' ? 402 : 204).end(),
+  );
+  const client = createResumableClient({ startUrl: relay.url });
+  const transport = createChatTransport(client, { provider: 'p', model: 'm', storage: storageOn(saved) });
+  await assert.rejects(collect(await transport.reconnectToStream({ chatId: 'c' })), { code: 'rate_limited' });
+  await until(() => saved.size === 0);
+  assert.equal(await transport.reconnectToStream({ chatId: 'c' }), null);
+  assert.deepEqual(
+    relay.requests.map(({ method }) => method),
+    ['POST', 'DELETE'],
+  );
 });

@@ -208,10 +208,17 @@ for (const [version, alias] of Object.entries(VERSIONS)) {
       call.send('a');
       await shows('a');
       await page.evaluate('chat.stop()');
+      await page.waitForFunction(`chat.status === 'ready'`);
+      const next = await send(page);
+      next.send('b');
+      await shows('b');
       await page.reload();
-      await page.waitForFunction(`window.chat?.status === 'ready'`);
+      next.send('c');
+      await shows('bc');
       away = false;
       await call.closed;
+      assert.ok(!next.response.destroyed);
+      next.finish();
     });
 
     test('resuming twice does not cancel the job', async (t) => {

@@ -79,8 +79,9 @@ for (const kind of RELAYS) {
       });
       ending = codes(createRelayModelClient(clientOf({ startUrl }), TARGET).chat(byHand, controller.signal));
       assert.deepEqual(await ending, ['aborted']);
-      const { url } = await until(() => seen('DELETE')[0]);
-      assert.deepEqual(await codes(clientOf().resume(url.split('/').at(-1))), ['cancelled']);
+      await until(() => seen('DELETE')[0]);
+      const idempotencyKey = seen('POST')[0].headers['idempotency-key'];
+      assert.deepEqual(await codes(clientOf().stream({ ...byHand, idempotencyKey })), ['cancelled']);
     });
 
     test('after the relay is killed and restarted, the stream ends with a reason', async () => {

@@ -61,6 +61,32 @@ describe('in Node', () => {
     await closed(await callTagged(t.name));
   });
 
+  test('a Stop does not wait for a start whose answer hangs', async (t) => {
+    const fetchImpl = async (url, init) => {
+      const response = await fetch(url, init);
+      return init.method === 'POST' ? until(() => init.signal.aborted).then(() => response) : response;
+    };
+    const client = createResumableClient({
+      startUrl: relay.url,
+      fetchImpl,
+      idleTimeoutMs: 6000,
+      startTimeoutMs: 6000,
+    });
+    const job = client.stream(scripted({ tag: t.name }));
+    const call = await callTagged(t.name);
+    assert.equal(
+      await Promise.race([job.cancel(), job.jobId.catch(() => 'the start ended first')]),
+      undefined,
+    );
+    await closed(call);
+  });
+
+  test("a cancel that the app keeps refusing is reported in the app's words", async (t) => {
+    const { startUrl } = await startNetwork(t, relay, () => ({ status: 403, body: 'Bad CSRF token' }));
+    const cancelling = createResumableClient({ startUrl, startTimeoutMs: 1500 }).cancel('j');
+    await assert.rejects(cancelling, { code: 'unauthorized', status: 403, message: /sent again.*CSRF/ });
+  });
+
   test('a cancel that is still being sent does not keep the process alive', async () => {
     const program = `
       import { createResumableClient } from 'inbrowser/client';
@@ -137,6 +163,14 @@ describe('in a page', () => {
       await leave(page);
       await closed(call);
       assert.equal(seen('DELETE').at(-1).headers.authorization, 'Bearer mine');
+    });
+
+    test(`a Stop that the app makes as the page ${how} arrives`, async (t) => {
+      const { page, call } = await begin(t);
+      await page.waitForFunction('heard === 1');
+      await page.evaluate(`addEventListener('pagehide', () => stops[0].abort())`);
+      await leave(page);
+      await closed(call);
     });
 
     test(`a Stop arrives if the page ${how} before the start is answered`, async (t) => {

@@ -215,6 +215,11 @@ test('what a provider throws goes to the log, less keys, and an error event to t
     () => ({ chat: yielding(text('a'), secret()) }),
     () => ({ chat: yielding({ kind: secret().message }) }),
     () => withRetry(thrower),
+    () => ({
+      async *chat() {
+        for await (const event of withRetry(thrower).chat()) yield { ...event };
+      },
+    }),
     () => withFallback(absent, thrower),
     () => withRetry(withFallback(absent, withRetry(thrower))),
   ];
@@ -365,6 +370,13 @@ test('a full memory store ends the job that outgrows it, and refuses new ones', 
   await assertRefused(relay.handleStart(posting()), 429, 'rate_limited', /full/);
   await relay.handleCancel(anyRequest(), first);
   assert.equal((await relay.handleCancel(anyRequest(), await start(relay))).status, 204);
+});
+
+test('a burst of large starts is neither refused nor charged more than its size', async () => {
+  const relay = relayOf(yielding(USAGE));
+  const body = { ...BODY, messages: [{ role: 'user', text: 'x'.repeat(270_000) }] };
+  const responses = await Promise.all(Array.from({ length: 200 }, () => relay.handleStart(posting(body))));
+  assert.deepEqual([...new Set(responses.map(({ status }) => status))], [201]);
 });
 
 test('an idle relay does not keep Node running', () => {

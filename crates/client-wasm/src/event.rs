@@ -1,5 +1,5 @@
 use inbrowser_contract::{ErrorCode, Failure, Transient, TurnEvent};
-use inbrowser_js::{get, to_failure};
+use inbrowser_js::{get, thrown_key, to_failure};
 use js_sys::{JSON, Object, Reflect};
 use wasm_bindgen::prelude::*;
 
@@ -25,12 +25,10 @@ impl Event {
         event
     }
 
-    /// The event for what a client threw. Its hidden `thrown` tells a relay not to show it to readers.
+    /// The event for what a client threw.
     pub fn thrown(error: JsValue) -> Self {
-        let (event, property) =
-            (Self::from(to_failure(&error, ErrorCode::UpstreamFailed)), Object::new());
-        set(&property, "value", error);
-        Object::define_property(event.0.unchecked_ref::<Object>(), &"thrown".into(), &property);
+        let event = Self::from(to_failure(&error, ErrorCode::UpstreamFailed));
+        let _ = Reflect::set(&event.0, &thrown_key(), &error);
         event
     }
 

@@ -121,8 +121,11 @@ fn init(
 
 async fn settle(result: Result<JsValue, JsValue>, context: &str) -> Result<JsValue, Setback> {
     let promise = result.map_or_else(|error| Promise::reject(&error), |ok| Promise::resolve(&ok));
-    let failed = |error| {
-        Setback::lost(ReconnectReason::ConnectFailed, &[context, &describe(&error)].concat())
-    };
-    JsFuture::from(promise).await.map_err(failed)
+    JsFuture::from(promise).await.map_err(|error| {
+        // Only a server's runtime tells that there never was a connection.
+        let cause = get(&get(&error, "cause"), "code");
+        let refused = cause == "ECONNREFUSED" || cause == "ENOTFOUND";
+        let detail = [context, &describe(&error)].concat();
+        Setback { refused, ..Setback::lost(ReconnectReason::ConnectFailed, &detail) }
+    })
 }

@@ -23,7 +23,7 @@ pub fn start(options: JsValue, body: String, key: JsValue, signal: Option<AbortS
         let mut unnamed = false;
         post(&options, &body, &key, signal, &mut unnamed).await.map_err(|setback| {
             let error = to_error(&setback);
-            set(&error, "over", setback.start_is_invalid());
+            set(&error, "over", setback.start_is_invalid() && !unnamed);
             set(&error, "unnamed", unnamed);
             error
         })

@@ -55,3 +55,9 @@ pub fn to_failure(thrown: &JsValue, fallback: ErrorCode) -> Failure {
     let code = get(thrown, "code").as_string().and_then(|code| code.parse().ok());
     Failure::new(code.unwrap_or(fallback), describe(thrown))
 }
+
+/// Where an `error` event keeps the exception that it was made from. A relay does not show such an
+/// event's message to its readers. A symbol survives `{ ...event }`, and stays out of JSON.
+pub fn thrown_key() -> JsValue {
+    js_sys::Symbol::for_("inbrowser.thrown").into()
+}

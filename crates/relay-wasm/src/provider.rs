@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use futures::StreamExt;
 use inbrowser_contract::{ErrorCode, Failure, ModelEvent};
-use inbrowser_js::{describe, get, iterate_call_then, to_failure};
+use inbrowser_js::{describe, get, iterate_call_then, thrown_key, to_failure};
 use inbrowser_relay::{Call, JobHandle};
-use js_sys::JSON;
+use js_sys::{JSON, Reflect};
 use send_wrapper::SendWrapper;
 use wasm_bindgen::prelude::*;
 
@@ -48,7 +48,9 @@ fn read(event: &Event, job: &JobHandle) -> Result<ModelEvent, JsValue> {
         ("text", Some(text)) => ModelEvent::Text { text },
         ("thinking", Some(text)) => ModelEvent::Thinking { text },
         // `withRetry` and `withFallback` make an event of what their clients throw.
-        ("error", _) if !get(event, "thrown").is_undefined() => return Err(get(event, "thrown")),
+        ("error", _) if Reflect::has(event, &thrown_key())? => {
+            return Err(Reflect::get(event, &thrown_key())?);
+        }
         _ => match serde_json::from_str(&JSON::stringify(event)?.as_string().unwrap_or_default()) {
             Ok(event) => event,
             // An error with a code of its own still has a message to keep.

@@ -3,123 +3,117 @@ import type { JobStream, ResumableClient, StreamRequest } from '../client.ts';
 import type { ModelEvent } from '../contract.ts';
 import { createIdempotencyKey } from '../key.ts';
 import type { Answer } from './chunks.ts';
+import { type JobName, type JobStorage, Note, nameOf, type PendingStop, type RunningJob } from './notes.ts';
 
-/** The part of `Storage` that the transport uses. */
-export type JobStorage = Pick<Storage, 'getItem' | 'setItem' | 'removeItem'>;
+/** As long as the client itself keeps sending a cancel. */
+const STOP_LIFE_MS = 3_600_000;
 
-interface SavedJob extends Answer {
-  /** Tells this job from the chat's others. A note that has only a `jobId` goes by that. */
-  key?: string;
-  jobId?: string;
-  /** Until the id is known: the start, to send again. It holds no `apiKey`. */
-  request?: StreamRequest;
-  /** Stop was pressed, and the relay has not confirmed it. */
-  stopped?: boolean;
-}
-
-/** Set by crates/client-wasm/src/start.rs if the start may have made a job. */
-type StartFailure = { unnamed?: boolean };
-
-const nameOf = (saved: SavedJob | undefined): string | undefined => saved?.key ?? saved?.jobId;
+/** crates/client-wasm/src/start.rs sets `unnamed` if the start may have made a job. */
+type StartFailure = { unnamed?: boolean; retryable?: boolean };
 
 /** Each resumed job's newest reader. It is not per transport, since apps make one on every render. */
 const resumers = /* @__PURE__ */ new Map<string | undefined, ChatJob>();
 
 /** One reading of a chat's job on a relay. Aborting `signal` is the Stop button: it cancels the job. */
 export class ChatJob {
-  readonly #key: string;
+  readonly #running: Note<RunningJob>;
+  readonly #stops: Note<PendingStop[]>;
 
   constructor(
     private readonly client: ResumableClient,
-    private readonly storage: JobStorage | undefined,
+    storage: JobStorage | undefined,
     chatId: string,
     private readonly signal: AbortSignal | undefined,
   ) {
-    this.#key = `inbrowser.chat.1:${chatId}`;
+    this.#running = new Note(storage, `inbrowser.chat.1:${chatId}`);
+    this.#stops = new Note(storage, `inbrowser.stops.1:${chatId}`);
   }
 
   /** Starts a job, and remembers it from before the start until it ends. */
   async *start({ apiKey, ...request }: StreamRequest, answer: Answer): AsyncIterable<ModelEvent> {
     if (this.signal?.aborted) return;
-    const saved: SavedJob = { ...answer, key: createIdempotencyKey(), request };
+    const saved: RunningJob = { ...answer, key: createIdempotencyKey(), request };
     // A request that the storage has no room for still leaves a note that takes the id.
-    for (const note of [{ ...saved, request: undefined }, saved]) this.#save(note);
-    yield* this.#read(saved, apiKey, (job, { unnamed }) => {
-      // The app shows this failure, and its retry is a new job. So this one must not run, now or after a reload.
-      if (!unnamed) this.#forget(saved);
-      else if (!this.signal?.aborted) this.#stop(saved, job);
-    });
+    for (const note of [{ ...saved, request: undefined }, saved]) this.#running.write(note);
+    // The app shows the failure, and its retry is a new job. So this one must not run, now or after a reload.
+    yield* this.#read(saved, apiKey, (job, { unnamed }) =>
+      unnamed ? this.#stop(saved, job) : this.#forget(saved),
+    );
   }
 
-  /** The job that was running, from its first event. A Stop that a reload cut short is sent again. */
+  /** The job that was running, from its first event. Stops that a reload cut short are sent again. */
   resume(apiKey: string | undefined): { answer: Answer; events: AsyncIterable<ModelEvent> } | undefined {
-    const saved = this.#saved();
+    for (const stop of this.#stops.read() ?? []) {
+      if (Date.now() - stop.at > STOP_LIFE_MS) this.#dropStop(stop);
+      else this.#cancel(stop, this.#open(stop, apiKey, AbortSignal.abort()));
+    }
+    const saved = this.#running.read();
     if (!saved?.jobId && !saved?.request) return undefined;
-    if (saved.stopped) return void this.#stop(saved, this.#open(saved, apiKey, AbortSignal.abort()));
     resumers.set(nameOf(saved), this);
-    return { answer: saved, events: this.#read(saved, apiKey) };
+    const events = this.#read(
+      saved,
+      apiKey,
+      (job, { retryable }) => retryable === false && this.#stop(saved, job),
+    );
+    return { answer: saved, events };
   }
 
-  #open({ jobId, request, key }: SavedJob, apiKey: string | undefined, signal?: AbortSignal): JobStream {
+  #open({ jobId, request, key }: Partial<RunningJob>, apiKey?: string, signal?: AbortSignal): JobStream {
     if (jobId) return this.client.resume(jobId, { signal });
     return this.client.stream({ ...(request as StreamRequest), apiKey, idempotencyKey: key, signal });
   }
 
   // Nothing happens before the first read, so the remount of React's strict mode cancels nothing.
   async *#read(
-    saved: SavedJob,
+    saved: RunningJob,
     apiKey: string | undefined,
-    onFailedStart?: (job: JobStream, failure: StartFailure) => void,
+    onFailedStart: (job: JobStream, failure: StartFailure) => void,
   ): AsyncGenerator<ModelEvent> {
     const job = this.#open(saved, apiKey, this.signal);
     // The SDK also aborts a reader to replace it with a new one.
     const isNewest = () => (resumers.get(nameOf(saved)) ?? this) === this;
     this.signal?.addEventListener('abort', () => isNewest() && this.#stop(saved, job));
     const started = job.jobId.then(
-      (jobId) => this.#amend(saved, { jobId, request: undefined }),
-      (failure: StartFailure) => onFailedStart?.(job, failure),
+      (jobId) => {
+        Object.assign(saved, { jobId, request: undefined });
+        if (this.#isRunning(saved)) this.#running.write(saved);
+      },
+      (failure: StartFailure) => this.signal?.aborted || onFailedStart(job, failure),
     );
     for await (const event of job) {
-      if (job.over && (event.kind === 'usage' || event.kind === 'error')) {
+      if (event.kind === 'usage' || event.kind === 'error') {
         await started;
-        this.#forget(saved);
+        if (job.over) this.#forget(saved);
       }
       yield event;
     }
   }
 
-  #stop(saved: SavedJob, job: JobStream): void {
-    this.#amend(saved, { stopped: true });
+  #stop({ key, jobId }: JobName, job: JobStream): void {
+    const stop = { key, jobId, at: Date.now() };
+    this.#forget(stop);
+    this.#stops.write([...(this.#stops.read() ?? []), stop]);
+    this.#cancel(stop, job);
+  }
+
+  #cancel(stop: JobName, job: JobStream): void {
     job.cancel().then(
-      () => this.#forget(saved),
-      ({ code }) => code === 'not_found' && this.#forget(saved),
+      () => this.#dropStop(stop),
+      ({ code }) => code === 'not_found' && this.#dropStop(stop),
     );
   }
 
-  #saved(): SavedJob | undefined {
-    return this.#withStorage((storage) => JSON.parse(storage.getItem(this.#key) ?? 'null') ?? undefined);
+  #dropStop(stop: JobName): void {
+    const others = this.#stops.read()?.filter((other) => nameOf(other) !== nameOf(stop));
+    this.#stops.write(others?.length ? others : undefined);
   }
 
-  #save(saved: SavedJob): void {
-    this.#withStorage((storage) => storage.setItem(this.#key, JSON.stringify(saved)));
+  #isRunning(job: JobName): boolean {
+    return nameOf(this.#running.read()) === nameOf(job);
   }
 
-  #amend(job: SavedJob, change: Partial<SavedJob>): void {
-    const saved = this.#saved();
-    if (saved && nameOf(saved) === nameOf(job)) this.#save({ ...saved, ...change });
-  }
-
-  #forget(job: SavedJob): void {
+  #forget(job: JobName): void {
     resumers.delete(nameOf(job));
-    if (nameOf(this.#saved()) === nameOf(job)) this.#withStorage((storage) => storage.removeItem(this.#key));
-  }
-
-  /** Storage that is absent, blocked or full costs only the resume. */
-  #withStorage<T>(use: (storage: JobStorage) => T): T | undefined {
-    try {
-      return use(this.storage ?? sessionStorage);
-    } catch {
-      return undefined;
-    }
+    if (this.#isRunning(job)) this.#running.write(undefined);
   }
 }
