@@ -28,7 +28,8 @@ describe('in Node', () => {
     const job = client.stream(scripted({ tag: t.name }));
     const call = await callTagged(t.name);
     await client.cancel(await job.jobId);
-    assert.deepEqual([others, await codes(job)], [[], ['cancelled']]);
+    assert.deepEqual(others, []);
+    assert.deepEqual(await codes(job), ['cancelled']);
     await closed(call);
   });
 

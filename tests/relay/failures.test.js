@@ -7,23 +7,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { tempFolder, until } from '../../scripts/processes.ts';
 import { needProgram } from '../support/programs.js';
 import { byHand, scripted, startRelay, startUpstream } from '../support/relay.js';
-import { nginx, redis, startNginx, startRedis } from './servers.js';
+import { during, nginx, redis, startNginx, startRedis } from './servers.js';
 import * as wire from './wire.js';
 
-const { answer, assertRefused, follow, gist, metric, post, replay, start, startWithCall } = wire;
+const { answer, assertRefused, follow, gist, metric, post, replay, start, startWithCall, via } = wire;
 const DURABLE = ['--appendonly', 'yes', '--appendfsync', 'always'];
 
 const upstream = await startUpstream();
 after(upstream.close);
-
-/** Ends a process with the test. */
-async function during(t, starting) {
-  const started = await starting;
-  t.after(() => started.kill());
-  return started;
-}
-
-const via = (relay, job) => `${relay.url}/${job.split('/').at(-1)}`;
 
 for (const [kind, storeName] of [
   ['native', 'SQLite'],

@@ -8,6 +8,13 @@ import { needProgram } from '../support/programs.js';
 export const redis = needProgram('redis-server');
 export const nginx = needProgram('nginx');
 
+/** Ends a process with the test. */
+export async function during(t, starting) {
+  const started = await starting;
+  t.after(() => started.kill());
+  return started;
+}
+
 /** A Redis that keeps nothing, unless `args` says otherwise. `command` runs redis-cli against it. */
 export const startRedis = (...args) => startRedisWith({}, ...args);
 

@@ -12,19 +12,11 @@ import { collect } from '../support/loopback.js';
 import { needProgram } from '../support/programs.js';
 import { byHand, scripted, startRelay, startUpstream } from '../support/relay.js';
 import { steppingClock } from './clock.js';
-import { redis, startRedis, startRedisWith } from './servers.js';
-import { answer, assertRefused, follow, gist, post, replay, start, startWithCall } from './wire.js';
+import { during, redis, startRedis, startRedisWith } from './servers.js';
+import { answer, assertRefused, follow, gist, post, replay, start, startWithCall, via } from './wire.js';
 
 const upstream = await startUpstream();
 after(upstream.close);
-
-async function during(t, starting) {
-  const started = await starting;
-  t.after(() => started.kill());
-  return started;
-}
-
-const via = (relay, job) => `${relay.url}/${job.split('/').at(-1)}`;
 
 describe('on Redis', { skip: redis.skip, concurrency: true }, () => {
   for (const [kind, redisClient] of [['native'], ['js', 'redis'], ['js', 'ioredis']]) {

@@ -45,6 +45,9 @@ export async function startWithCall(relay, upstream, request, headers) {
   };
 }
 
+/** The URL of `job` on another relay. */
+export const via = (relay, job) => `${relay.url}/${job.split('/').at(-1)}`;
+
 export const cancel = (job, headers) =>
   fetch(job, { method: 'DELETE', headers: { 'content-type': 'application/json', ...headers } });
 

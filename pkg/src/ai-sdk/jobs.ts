@@ -70,9 +70,9 @@ export class ChatJob {
     onFailedStart: (job: JobStream, failure: StartFailure) => void,
   ): AsyncGenerator<ModelEvent> {
     const job = this.#open(saved, apiKey, this.signal);
-    // The SDK also aborts a reader to replace it with a new one.
-    const isNewest = () => (resumers.get(nameOf(saved)) ?? this) === this;
-    this.signal?.addEventListener('abort', () => isNewest() && this.#stop(saved, job));
+    // The SDK also aborts a reader to replace it, and asks for the new one right after that.
+    const stopIfNewest = () => (resumers.get(nameOf(saved)) ?? this) === this && this.#stop(saved, job);
+    this.signal?.addEventListener('abort', () => queueMicrotask(stopIfNewest));
     const started = job.jobId.then(
       (jobId) => {
         Object.assign(saved, { jobId, request: undefined });
