@@ -46,7 +46,7 @@ export interface ResumableClient {
   resume(jobId: string, options?: { from?: number; signal?: AbortSignal }): JobStream;
   /**
    * Stops a job, whose readers then get the error `cancelled`. It resolves when the relay confirms that.
-   * After `startTimeoutMs` it rejects with `unreachable`, and the client keeps trying.
+   * After `startTimeoutMs` it rejects with the last failure, and the client keeps trying.
    */
   cancel(jobId: string): Promise<void>;
 }

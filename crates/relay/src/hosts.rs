@@ -24,6 +24,11 @@ pub fn is_allowed(head: &Parts, options: &Options) -> bool {
     })
 }
 
+/// Whether the caller was authorized as `owner`, or asked for an allowed host.
+pub fn is_guarded(head: &Parts, options: &Options, owner: Option<&str>) -> bool {
+    owner.is_some() || is_allowed(head, options)
+}
+
 /// `*.example.com` stands for every name under that domain.
 fn matches(allowed: &str, name: &str) -> bool {
     let (allowed, name) = (allowed.to_ascii_lowercase(), name.to_ascii_lowercase());

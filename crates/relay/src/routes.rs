@@ -133,7 +133,7 @@ impl Relay {
         // Whoever can start no job here may not fill the store in this way either.
         let options = &self.0.options;
         let open_to_all = options.providers.values().any(Provider::needs_callers_key);
-        if !(owner.is_some() || open_to_all || hosts::is_allowed(head, options)) {
+        if !open_to_all && !hosts::is_guarded(head, options, owner.as_deref()) {
             return Err(hosts::refusal());
         }
         let claim = claim::of(head, owner.as_deref(), None)?;

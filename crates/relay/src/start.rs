@@ -38,7 +38,7 @@ pub async fn start<E>(
         let known = options.providers.keys().cloned().collect::<Vec<_>>().join(", ");
         return Err(Refusal::bad(format!("Fix `provider`: this relay knows only {known}.")));
     };
-    let guarded = owner.is_some() || hosts::is_allowed(head, options);
+    let guarded = hosts::is_guarded(head, options, owner.as_deref());
     if !guarded && !provider.needs_callers_key() {
         return Err(hosts::refusal());
     }

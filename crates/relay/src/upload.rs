@@ -19,8 +19,8 @@ use crate::{Limits, NormalizedRequest};
 const MIN_BYTES_A_SECOND: f64 = 4096.0;
 /// One that takes longer than this keeps its memory only while no other body needs it.
 const QUICK_UPLOAD: Duration = Duration::from_secs(5);
-/// A body that states its length gets room this far ahead of its bytes. Each step copies it, and growing WebAssembly's
-/// memory sets off a garbage collection, so the steps are few.
+/// A body that states its length gets room this far ahead of its bytes. Each step copies it, and
+/// growing WebAssembly's memory sets off a garbage collection, so the steps are few.
 const GROWTH: usize = 32;
 
 /// The request in `body`, which is charged to `share`.
