@@ -62,12 +62,19 @@ test('a job that is over without its ending, and a page in place of a stream, ar
 });
 
 test('a job is over when its log ends or it is gone, and not when it is out of reach', async (t) => {
-  const refusal = (status, code) => (response) =>
-    response.writeHead(status).end(JSON.stringify({ code, error: 'No.' }));
+  const refusal =
+    (status, code, error = 'No.') =>
+    (response) =>
+      response.writeHead(status).end(JSON.stringify({ code, error }));
   const cases = [
     [frame(0, USAGE), 'usage', true],
     [frame(0, { kind: 'error', code: 'unreachable', message: 'The provider is down.' }), 'unreachable', true],
-    [refusal(404, 'not_found'), 'not_found', true],
+    [
+      refusal(404, 'not_found', 'This job does not exist or has expired. Start a new one.'),
+      'not_found',
+      true,
+    ],
+    [refusal(404, 'not_found', 'Not found'), 'not_found', false],
     [(response) => response.socket.destroy(), 'unreachable', false],
     [refusal(401, 'unauthorized'), 'unauthorized', false],
     [(response) => response.end('<h1>Log in</h1>'), 'bad_response', false],

@@ -45,7 +45,8 @@ for (const kind of RELAYS) {
       const [event] = await collect(job);
       assert.match(event.message, /mock/);
       await assert.rejects(job.jobId, { code: 'bad_request', message: event.message });
-      assert.deepEqual(await codes(clientOf().resume('../x?y')), ['not_found']);
+      const gone = clientOf().resume('../x?y');
+      assert.deepEqual([await codes(gone), gone.over], [['not_found'], true]);
       await assert.rejects(clientOf().cancel('absent'), { code: 'not_found' });
     });
 

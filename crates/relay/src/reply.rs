@@ -92,7 +92,7 @@ impl Refusal {
         Self::new(ErrorCode::BadRequest, message)
     }
 
-    /// Also what another caller's job looks like. A client gives a job up on this answer alone.
+    /// Also what another caller's job looks like. A client gives a job up only on these words.
     pub fn no_such_job() -> Self {
         Self::new(ErrorCode::NotFound, "This job does not exist or has expired. Start a new one.")
     }

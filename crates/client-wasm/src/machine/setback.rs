@@ -4,6 +4,9 @@ use inbrowser_contract::{ErrorCode, Failure};
 use serde::Serialize;
 use tsify::Tsify;
 
+/// The relay's message for a job that is gone. An app's own 404 may well have the same code.
+pub const NO_SUCH_JOB: &str = "This job does not exist or has expired. Start a new one.";
+
 /// Why the client is connecting again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Tsify)]
 #[serde(rename_all = "snake_case")]
@@ -79,7 +82,8 @@ impl Setback {
 
     /// Whether the relay has said, to a reader, that the job does not exist.
     pub fn job_is_gone(&self) -> bool {
-        self.from_relay && (self.status, self.failure.code) == (Some(404), ErrorCode::NotFound)
+        let said = (self.status, self.failure.code, self.failure.message.as_str());
+        self.from_relay && said == (Some(404), ErrorCode::NotFound, NO_SUCH_JOB)
     }
 
     /// Whether the relay has said, to a start, that this request can never be a job.

@@ -135,7 +135,11 @@ fn no_status_ends_a_job_without_the_relays_code() {
     for status in 100..600 {
         let bare = Setback::from(refusal(status, None));
         assert!(!bare.job_is_gone() && !bare.start_is_invalid(), "{status}");
-        let gone = |code| Setback::from(refusal(status, Some(code))).job_is_gone();
+        assert!(!Setback::from(refusal(status, Some(ErrorCode::NotFound))).job_is_gone());
+        let gone = |code| {
+            let message = Some(setback::NO_SUCH_JOB.into());
+            Setback::from(Refusal { message, ..refusal(status, Some(code)) }).job_is_gone()
+        };
         assert_eq!(gone(ErrorCode::NotFound), status == 404);
         assert!(!gone(ErrorCode::BadRequest) && !gone(ErrorCode::LogLost));
     }
