@@ -27,17 +27,17 @@ export type {
   Dtype,
   EngineError,
   EngineEvent,
-  EngineMessage,
   EngineState,
   EngineUsage,
   LoadProgress,
   ModelPreset,
   ModelRef,
+  Priority,
   ThinkingTags,
   WaitReason,
 } from '../wasm/engine.js';
 export * from './local/presets.ts';
-export type { Engine, EngineOptions, GenerateOpts } from './local/types.ts';
+export type { Engine, EngineMessage, EngineOptions, GenerateOpts } from './local/types.ts';
 
 /** Room for the longest chat and the largest schemas that an engine takes. */
 const MAX_REQUEST_CHARS = 6_000_000;

@@ -87,6 +87,9 @@ pub struct ModelUsage {
     /// The price, where the provider reports one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost_usd: Option<f64>,
+    /// With `overflow: "trim"`, how many of the oldest messages were left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dropped_messages: Option<u32>,
 }
 
 /// Why a model stopped. A cut-off answer is `length`, never `stop`.

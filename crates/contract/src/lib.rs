@@ -10,6 +10,7 @@ mod input;
 mod lines;
 mod request;
 mod retry;
+mod sampling;
 mod schema;
 pub mod sse;
 mod turn;
@@ -20,8 +21,9 @@ pub use flow::{before, holding};
 pub use input::{from_json, misread, require};
 pub use lines::{Lines, MAX_FRAME_BYTES};
 pub use request::{
-    FunctionSpec, ModelMessage, ModelRequest, ReasoningEffort, ResponseFormat, Role, ToolCall,
-    ToolSpec,
+    FunctionSpec, ModelMessage, ModelRequest, Overflow, ReasoningEffort, ResponseFormat, Role,
+    ToolCall, ToolSpec, check_messages,
 };
 pub use retry::{DEFAULT_MAX_ATTEMPTS, Transient, backoff_ms, with_retry};
+pub use sampling::Sampling;
 pub use turn::{TurnEvent, one_ending};

@@ -2,59 +2,52 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::sampling::with_sampling;
 use crate::schema::check_schemas;
 use crate::{Failure, require};
 
-/// One turn's input to a `ModelClient`.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(target_family = "wasm", derive(tsify::Tsify))]
-#[serde(rename_all = "camelCase")]
-pub struct ModelRequest {
-    /// The chat so far, oldest first.
-    pub messages: Vec<ModelMessage>,
-    /// The tools that the model may call.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub tools: Vec<ToolSpec>,
-    /// `false` withholds `tools` for this turn. Default: `true`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub tool_use_enabled: Option<bool>,
-    /// Sampling temperature; 0 is greedy.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub temperature: Option<f64>,
-    /// Sample among the likeliest tokens that together have this probability.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub top_p: Option<f64>,
-    /// Sample among this many of the likeliest tokens.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub top_k: Option<u32>,
-    /// How hard a reasoning model thinks.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reasoning_effort: Option<ReasoningEffort>,
-    /// The most tokens to write, reasoning included.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub max_output_tokens: Option<u32>,
-    /// Strings that end the answer. They are not emitted.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub stop: Vec<String>,
-    /// Makes the answer JSON.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub response_format: Option<ResponseFormat>,
+with_sampling! {
+    /// One turn's input to a `ModelClient`.
+    #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+    #[cfg_attr(target_family = "wasm", derive(tsify::Tsify))]
+    #[serde(rename_all = "camelCase")]
+    pub struct ModelRequest {
+        /// The chat so far, oldest first.
+        pub messages: Vec<ModelMessage>,
+        /// The tools that the model may call.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub tools: Vec<ToolSpec>,
+        /// `false` withholds `tools` for this turn. Default: `true`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub tool_use_enabled: Option<bool>,
+        /// How hard a reasoning model thinks.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub reasoning_effort: Option<ReasoningEffort>,
+        /// The most tokens to write, reasoning included.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub max_output_tokens: Option<u32>,
+        /// Strings that end the answer. They are not emitted.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub stop: Vec<String>,
+        /// Makes the answer JSON.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub response_format: Option<ResponseFormat>,
+        /// What to do with a chat that is longer than the context window. Default: `error`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub overflow: Option<Overflow>,
+    }
 }
 
 impl ModelRequest {
     /// Refuses a request that no model can answer, and names the field.
     pub fn validate(&self) -> Result<(), Failure> {
-        for (at, message) in self.messages.iter().enumerate() {
-            if let Some((field, rule)) = message.unread_content() {
-                require(&[(false, &format!("messages[{at}].{field}"), rule)])?;
-            }
-        }
+        check_messages(&self.messages)?;
         require(&[
             (!self.messages.is_empty(), "messages", "hold at least one message"),
             (self.max_output_tokens != Some(0), "maxOutputTokens", "be 1 or more"),
         ])?;
         check_schemas(self.response_format.as_ref(), &self.tools)?;
-        check_sampling(self.temperature, self.top_p)
+        self.sampling().validate()
     }
 
     /// The tools that the model may call in this turn.
@@ -63,12 +56,25 @@ impl ModelRequest {
     }
 }
 
-pub(crate) fn check_sampling(temperature: Option<f64>, top_p: Option<f64>) -> Result<(), Failure> {
-    let up_to = |most, value: Option<f64>| value.is_none_or(|value| (0.0..=most).contains(&value));
-    require(&[
-        (up_to(100.0, temperature), "temperature", "be from 0 to 100"),
-        (up_to(1.0, top_p), "topP", "be from 0 to 1"),
-    ])
+/// Refuses a message whose content would never reach the model, and names the field.
+pub fn check_messages(messages: &[ModelMessage]) -> Result<(), Failure> {
+    for (at, message) in messages.iter().enumerate() {
+        if let Some((field, rule)) = message.unread_content() {
+            require(&[(false, &format!("messages[{at}].{field}"), rule)])?;
+        }
+    }
+    Ok(())
+}
+
+/// What to do with a chat that is longer than the context window.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(target_family = "wasm", derive(tsify::Tsify))]
+#[serde(rename_all = "lowercase")]
+pub enum Overflow {
+    /// End with `context_overflow`.
+    Error,
+    /// Drop the oldest turns, and keep the system prompt.
+    Trim,
 }
 
 /// Who wrote a message.
@@ -128,9 +134,34 @@ pub struct ModelMessage {
 }
 
 impl ModelMessage {
+    /// A message that is only text.
+    pub fn new(role: Role, text: impl Into<String>) -> Self {
+        Self { role, text: Some(text.into()), ..Self::default() }
+    }
+
     /// What it says: a tool's result, or else its text.
     pub fn content(&self) -> &str {
         self.result_json.as_deref().or(self.text.as_deref()).unwrap_or_default()
+    }
+
+    /// For a model that knows no tools: a call or a result as lines of text.
+    pub fn without_tools(&self) -> Self {
+        let text = self.content();
+        let (role, text) = match self.role {
+            Role::System | Role::User => (self.role, text.to_owned()),
+            Role::Assistant => {
+                let line = |call: &ToolCall| format!("Tool call: {}({})", call.name, call.args);
+                let said = (!text.is_empty()).then(|| text.to_owned());
+                let lines: Vec<_> =
+                    said.into_iter().chain(self.tool_calls.iter().map(line)).collect();
+                (Role::Assistant, lines.join("\n"))
+            }
+            Role::Tool => {
+                let name = self.name.as_deref().unwrap_or_default();
+                (Role::User, format!("Tool {name} result: {text}"))
+            }
+        };
+        Self::new(role, text)
     }
 
     /// The field whose content would never reach the model, and what it must do instead.

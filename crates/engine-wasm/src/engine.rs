@@ -9,8 +9,8 @@ use futures::channel::{mpsc, oneshot};
 use futures::future::{self, Either, LocalBoxFuture, Shared};
 use futures::stream::{self, LocalBoxStream};
 use futures::{FutureExt, StreamExt, TryFutureExt};
-use inbrowser_contract::engine::{EngineEvent, EngineMessage};
-use inbrowser_contract::{ErrorCode, Failure, one_ending};
+use inbrowser_contract::engine::EngineEvent;
+use inbrowser_contract::{ErrorCode, Failure, ModelMessage, one_ending};
 use inbrowser_js::{EventPull, aborted, check_signal, promise, spawn, to_error, to_js_as_json};
 use js_sys::{JsString, Promise};
 use wasm_bindgen::prelude::*;
@@ -24,7 +24,7 @@ pub type Pending<T> = LocalBoxFuture<'static, Result<T, Failure>>;
 /// Where the model is: on this thread, or behind a worker.
 pub trait Backend {
     fn ensure_ready(self: Rc<Self>) -> Pending<()>;
-    fn count_tokens(self: Rc<Self>, messages: Vec<EngineMessage>) -> Pending<u32>;
+    fn count_tokens(self: Rc<Self>, messages: Vec<ModelMessage>) -> Pending<u32>;
     fn generate(
         self: Rc<Self>,
         request: Request,

@@ -3,9 +3,9 @@
 use std::future::ready;
 
 use futures::{StreamExt, TryFutureExt};
-use inbrowser_contract::engine::{EngineEvent, EngineMessage, EngineRole, GenerateOpts};
+use inbrowser_contract::engine::{EngineEvent, GenerateOpts};
 use inbrowser_contract::{
-    Failure, ModelEvent, ModelMessage, ModelRequest, ModelUsage, ReasoningEffort, Role, from_json,
+    Failure, ModelEvent, ModelMessage, ModelRequest, ModelUsage, ReasoningEffort, from_json,
 };
 use inbrowser_js::{EventPull, abortable_turn, to_js, to_js_as_json};
 use wasm_bindgen::prelude::*;
@@ -30,7 +30,7 @@ pub fn engine_chat(
         if !wait_for_load {
             ready_without_download(&engine, &store).await?;
         }
-        let messages: Vec<_> = request.messages.iter().map(flatten).collect();
+        let messages: Vec<_> = request.messages.iter().map(ModelMessage::without_tools).collect();
         Ok(engine
             .generate(to_js(&messages), to_js_as_json(&options(request)))
             .map(|event| Ok(translate(event))))
@@ -39,40 +39,35 @@ pub fn engine_chat(
     EventPull::new(abortable_turn(events, signal).map(|event| to_js_as_json(&event)))
 }
 
-/// An engine's chat has only text, so calls and results become lines of it.
-fn flatten(message: &ModelMessage) -> EngineMessage {
-    let text = message.content();
-    let (role, text) = match message.role {
-        Role::System => (EngineRole::System, text.to_owned()),
-        Role::User => (EngineRole::User, text.to_owned()),
-        Role::Assistant => {
-            let calls = message
-                .tool_calls
-                .iter()
-                .map(|call| format!("Tool call: {}({})", call.name, call.args));
-            let lines = (!text.is_empty()).then(|| text.to_owned()).into_iter().chain(calls);
-            (EngineRole::Assistant, lines.collect::<Vec<_>>().join("\n"))
-        }
-        Role::Tool => {
-            let name = message.name.as_deref().unwrap_or_default();
-            (EngineRole::User, format!("Tool {name} result: {text}"))
-        }
-    };
-    EngineMessage { role, text }
-}
-
+/// Every field is named, so that one that is added to a request cannot be lost here.
 fn options(request: ModelRequest) -> GenerateOpts {
-    GenerateOpts {
-        tools: Some(request.enabled_tools().to_vec()).filter(|tools| !tools.is_empty()),
-        max_new_tokens: request.max_output_tokens,
-        temperature: request.temperature,
-        top_p: request.top_p,
-        top_k: request.top_k,
-        stop: Some(request.stop).filter(|stop| !stop.is_empty()),
-        enable_thinking: request.reasoning_effort.map(|effort| effort != ReasoningEffort::Off),
-        response_format: request.response_format,
+    let (sampling, tools) = (request.sampling(), request.enabled_tools().to_vec());
+    let ModelRequest {
+        reasoning_effort,
+        max_output_tokens,
+        stop,
+        response_format,
+        overflow,
+        messages: _,
+        tools: _,
+        tool_use_enabled: _,
+        temperature: _,
+        top_p: _,
+        top_k: _,
+        seed: _,
+        repetition_penalty: _,
+    } = request;
+    let mut opts = GenerateOpts {
+        tools: Some(tools).filter(|tools| !tools.is_empty()),
+        max_new_tokens: max_output_tokens,
+        stop: Some(stop).filter(|stop| !stop.is_empty()),
+        enable_thinking: reasoning_effort.map(|effort| effort != ReasoningEffort::Off),
+        response_format,
+        overflow,
         ..GenerateOpts::default()
-    }
+    };
+    opts.set_sampling(sampling);
+    opts
 }
 
 fn translate(event: EngineEvent) -> ModelEvent {
@@ -85,6 +80,7 @@ fn translate(event: EngineEvent) -> ModelEvent {
                 prompt_tokens: usage.prompt_tokens,
                 output_tokens: usage.output_tokens,
                 cached_tokens: Some(usage.cached_tokens),
+                dropped_messages: usage.dropped_messages,
                 ..ModelUsage::default()
             },
             finish_reason: Some(usage.finish_reason),

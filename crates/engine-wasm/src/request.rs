@@ -1,7 +1,7 @@
 //! Reads a chat and its options, and refuses what is too large before it copies it.
 
-use inbrowser_contract::engine::{EngineMessage, GenerateOpts};
-use inbrowser_contract::{ErrorCode, Failure, from_json, require};
+use inbrowser_contract::engine::GenerateOpts;
+use inbrowser_contract::{ErrorCode, Failure, ModelMessage, check_messages, from_json, require};
 use inbrowser_js::{from_js, get};
 use js_sys::{Array, JsString};
 use serde::Deserialize;
@@ -14,7 +14,7 @@ const MAX_OPTS_CHARS: u32 = 2_000_000;
 
 /// The arguments of `generate`.
 pub struct Request {
-    pub messages: Vec<EngineMessage>,
+    pub messages: Vec<ModelMessage>,
     pub opts: GenerateOpts,
 }
 
@@ -33,13 +33,16 @@ impl Request {
     }
 }
 
-pub fn read_messages(messages: JsValue) -> Result<Vec<EngineMessage>, Failure> {
+pub fn read_messages(messages: JsValue) -> Result<Vec<ModelMessage>, Failure> {
     check_length(&messages)?;
     match from_js::<Vec<_>>("messages", messages)? {
         messages if messages.is_empty() => {
             Err(Failure::bad_request("`messages` is empty. Send at least one."))
         }
-        messages => Ok(messages),
+        messages => {
+            check_messages(&messages)?;
+            Ok(messages.iter().map(ModelMessage::without_tools).collect())
+        }
     }
 }
 

@@ -1,4 +1,5 @@
-use inbrowser_contract::engine::{EngineMessage, GenerateOpts};
+use inbrowser_contract::ModelMessage;
+use inbrowser_contract::engine::GenerateOpts;
 use inbrowser_weights::SamplingDefaults;
 
 use crate::Result;
@@ -15,7 +16,7 @@ pub struct Model {
 
 impl Model {
     /// The tokens of `messages` in the chat template, ready for an answer.
-    pub fn prompt(&self, messages: &[EngineMessage]) -> Result<Vec<u32>> {
+    pub fn prompt(&self, messages: &[ModelMessage]) -> Result<Vec<u32>> {
         self.chat.encode(messages, &GenerateOpts::default())
     }
 

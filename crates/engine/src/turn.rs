@@ -1,7 +1,8 @@
 //! One answer, from the prompt to its `usage`.
 
 use inbrowser_contract::FinishReason;
-use inbrowser_contract::engine::{EngineEvent, EngineMessage, EngineUsage, GenerateOpts, Needles};
+use inbrowser_contract::ModelMessage;
+use inbrowser_contract::engine::{EngineEvent, EngineUsage, GenerateOpts, Needles};
 
 use crate::chat::{Prompt, TextStream};
 use crate::draft::Drafter;
@@ -52,7 +53,7 @@ impl Turn {
     /// Prepares the answer to `messages`. `opts` must be [valid](GenerateOpts::validate).
     pub fn new(
         model: &mut Model,
-        messages: &[EngineMessage],
+        messages: &[ModelMessage],
         opts: &GenerateOpts,
         around: Surroundings,
     ) -> Result<Self> {

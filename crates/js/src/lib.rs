@@ -4,6 +4,7 @@
 mod abort;
 mod body;
 mod iterator;
+mod module;
 mod task;
 mod timer;
 mod turn;
@@ -12,6 +13,7 @@ mod value;
 pub use abort::{AbortOnDrop, aborted, check_signal, unless_aborted};
 pub use body::chunks;
 pub use iterator::{EventPull, OnClosed, iterate, iterate_call, iterate_call_then};
+pub use module::Module;
 pub use task::{AsyncContext, promise, spawn};
 pub use timer::{retry_after_ms, sleep, sleep_in_background};
 pub use turn::abortable_turn;

@@ -4,8 +4,9 @@
 mod constraint;
 mod threads;
 
+use inbrowser_contract::ModelMessage;
+use inbrowser_contract::engine::GenerateOpts;
 use inbrowser_contract::engine::between::{receive, send, thrown};
-use inbrowser_contract::engine::{EngineMessage, GenerateOpts};
 use inbrowser_engine::{self as engine, LoadOptions, Surroundings, Turn};
 use wasm_bindgen::prelude::*;
 
@@ -56,9 +57,9 @@ pub struct Model {
 
 #[wasm_bindgen]
 impl Model {
-    /// The prompt's tokens, for a list of `EngineMessage`.
+    /// The prompt's tokens, for a list of `ModelMessage`.
     pub fn prompt(&self, messages: &str) -> Result<Vec<u32>, String> {
-        self.model.prompt(&receive::<Vec<EngineMessage>>(messages).map_err(thrown)?).map_err(thrown)
+        self.model.prompt(&receive::<Vec<ModelMessage>>(messages).map_err(thrown)?).map_err(thrown)
     }
 
     /// The logits of the last `wanted` of `tokens`, which are run in batches of `batch`.
@@ -78,7 +79,7 @@ impl Model {
         entropy: u32,
         matcher: Option<Matcher>,
     ) -> Result<(), String> {
-        let (messages, opts): (Vec<EngineMessage>, GenerateOpts) =
+        let (messages, opts): (Vec<ModelMessage>, GenerateOpts) =
             receive(request).map_err(thrown)?;
         let constraint = matcher.map(|matcher| Box::new(matcher) as _);
         let around = Surroundings { now, entropy: entropy.into(), constraint };

@@ -3,7 +3,6 @@ import type {
   Capabilities,
   EngineError,
   EngineEvent,
-  EngineMessage,
   EngineSettings,
   EngineState,
   GenerateSettings,
@@ -22,6 +21,14 @@ export interface EngineOptions extends ModelPreset, Omit<EngineSettings, 'weight
   workerUrl?: string | URL;
   /** Where you serve copies of the package's `.wasm` files. */
   wasmBaseUrl?: string | URL;
+}
+
+/** One message of a chat with an engine: a `ModelMessage` that is only text. */
+export interface EngineMessage {
+  /** Who wrote it. */
+  role: 'system' | 'user' | 'assistant';
+  /** What they wrote. It never becomes a control token. */
+  text: string;
 }
 
 /** The options of one answer. */

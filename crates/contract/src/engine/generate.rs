@@ -2,90 +2,61 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::request::check_sampling;
+use crate::sampling::with_sampling;
 use crate::schema::check_schemas;
 use crate::{
-    ErrorCode, Failure, FinishReason, ResponseFormat, ToolCall, ToolSpec, TurnEvent, require,
+    ErrorCode, Failure, FinishReason, Overflow, ResponseFormat, ToolCall, ToolSpec, TurnEvent,
+    require,
 };
 
 /// The tags that a model writes around a tool call's JSON.
 pub const TOOL_CALL_TAGS: [&str; 2] = ["<tool_call>", "</tool_call>"];
 
-/// Who wrote a message to an engine.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// Which answers go first. Those of one priority run together.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(target_family = "wasm", derive(tsify::Tsify))]
 #[serde(rename_all = "lowercase")]
-pub enum EngineRole {
-    /// The app's instructions.
-    System,
-    /// The person.
-    User,
-    /// The model.
-    Assistant,
+pub enum Priority {
+    /// Nobody is waiting for it, as for a summary.
+    Background,
+    /// Somebody is reading it, as in a chat.
+    #[default]
+    Normal,
+    /// It is of use only at once, as an autocomplete is.
+    Interactive,
 }
 
-/// One message of a chat with an engine.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(target_family = "wasm", derive(tsify::Tsify))]
-pub struct EngineMessage {
-    /// Who wrote it.
-    pub role: EngineRole,
-    /// What they wrote. It never becomes a control token.
-    pub text: String,
-}
-
-/// What to do with a chat that is longer than the context window.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(target_family = "wasm", derive(tsify::Tsify))]
-#[serde(rename_all = "lowercase")]
-pub enum Overflow {
-    /// End with `context_overflow`.
-    Error,
-    /// Drop the oldest turns, and keep the system prompt.
-    Trim,
-}
-
-/// The options of one answer that are plain data.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(target_family = "wasm", derive(tsify::Tsify), tsify(rename = "GenerateSettings"))]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct GenerateOpts {
-    /// The most tokens to write. Default: 512.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub max_new_tokens: Option<u32>,
-    /// 0 is greedy. Default: the model's generation config, which for SmolLM2 is greedy.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub temperature: Option<f64>,
-    /// Sample among the likeliest tokens that together have this probability.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub top_p: Option<f64>,
-    /// Sample among this many of the likeliest tokens; 0 means all.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub top_k: Option<u32>,
-    /// Makes sampling repeatable.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub seed: Option<i64>,
-    /// Above 1, tokens of the prompt and of the answer so far become less likely.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub repetition_penalty: Option<f64>,
-    /// Strings that end the answer. No part of one is emitted.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub stop: Option<Vec<String>>,
-    /// The tools that the model may call.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub tools: Option<Vec<ToolSpec>>,
-    /// Let a reasoning model think first. Default: `false`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub enable_thinking: Option<bool>,
-    /// Makes the answer JSON that fits a schema.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub response_format: Option<ResponseFormat>,
-    /// Default: `error`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub overflow: Option<Overflow>,
-    /// Guess ahead from the prompt. It changes the speed, never the answer. Default: `true`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub drafting: Option<bool>,
+with_sampling! {
+    /// The options of one answer that are plain data.
+    #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+    #[cfg_attr(target_family = "wasm", derive(tsify::Tsify), tsify(rename = "GenerateSettings"))]
+    #[serde(deny_unknown_fields, rename_all = "camelCase")]
+    pub struct GenerateOpts {
+        /// The most tokens to write. Default: 512.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub max_new_tokens: Option<u32>,
+        /// Strings that end the answer. No part of one is emitted.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub stop: Option<Vec<String>>,
+        /// The tools that the model may call.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub tools: Option<Vec<ToolSpec>>,
+        /// Let a reasoning model think first. Default: `false`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub enable_thinking: Option<bool>,
+        /// Makes the answer JSON that fits a schema.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub response_format: Option<ResponseFormat>,
+        /// Default: `error`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub overflow: Option<Overflow>,
+        /// Guess ahead from the prompt. It changes the speed, never the answer. Default: `true`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub drafting: Option<bool>,
+        /// A higher one goes ahead, and the others carry on afterwards. Default: `normal`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub priority: Option<Priority>,
+    }
 }
 
 impl GenerateOpts {
@@ -104,16 +75,14 @@ impl GenerateOpts {
 
     /// Refuses values that have the right type and no meaning.
     pub fn validate(&self) -> Result<(), Failure> {
-        let penalty = self.repetition_penalty.unwrap_or(1.0);
         let stops_fit = self.stop().len() <= Self::MAX_STOPS
             && self.stop().iter().all(|stop| (1..=Self::MAX_STOP_BYTES).contains(&stop.len()));
         require(&[
             (self.max_new_tokens != Some(0), "maxNewTokens", "be 1 or more"),
-            ((0.01..=100.0).contains(&penalty), "repetitionPenalty", "be from 0.01 to 100"),
             (stops_fit, "stop", "hold up to 64 strings of 1 to 1,024 bytes"),
         ])?;
         check_schemas(self.response_format.as_ref(), self.tools())?;
-        check_sampling(self.temperature, self.top_p)
+        self.sampling().validate()
     }
 }
 

@@ -5,9 +5,7 @@ mod generate;
 mod needles;
 mod options;
 
-pub use generate::{
-    EngineEvent, EngineMessage, EngineRole, EngineUsage, GenerateOpts, Overflow, TOOL_CALL_TAGS,
-};
+pub use generate::{EngineEvent, EngineUsage, GenerateOpts, Priority, TOOL_CALL_TAGS};
 pub use needles::{Needles, Scanned};
 pub use options::{
     Backend, Capabilities, Dtype, EngineSettings, EngineState, FileInfo, LoadProgress, ModelPreset,

@@ -128,6 +128,10 @@ pub struct EngineSettings {
     /// Keep the packed model on the device. Default: `true`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cache: Option<bool>,
+    /// Keep what the model has read on the device, so that it is not read again after a reload.
+    /// It holds what users typed. Default: `false`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub persist_context: Option<bool>,
     /// How long a download keeps trying while it gets nothing. Time offline does not count, and 0
     /// never waits. Default: 60,000.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -9,8 +9,8 @@ use futures::future::{self, WeakShared};
 use futures::stream::{self, LocalBoxStream};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use inbrowser_contract::engine::between::{receive, send};
-use inbrowser_contract::engine::{EngineEvent, EngineMessage, EngineState, LoadProgress};
-use inbrowser_contract::{ErrorCode, Failure};
+use inbrowser_contract::engine::{EngineEvent, EngineState, LoadProgress};
+use inbrowser_contract::{ErrorCode, Failure, ModelMessage};
 use js_sys::{Function, Math};
 use tokio::sync::Mutex;
 use wasm_bindgen::prelude::*;
@@ -163,7 +163,7 @@ impl Backend for Direct {
         })
     }
 
-    fn count_tokens(self: Rc<Self>, messages: Vec<EngineMessage>) -> Pending<u32> {
+    fn count_tokens(self: Rc<Self>, messages: Vec<ModelMessage>) -> Pending<u32> {
         Box::pin(async move {
             Rc::clone(&self).ensure_ready().await?;
             Ok(self.with_model(|model| model.prompt(&send(&messages)))?.length())

@@ -7,8 +7,8 @@ use std::rc::Rc;
 use futures::channel::{mpsc, oneshot};
 use futures::stream::{self, LocalBoxStream};
 use futures::{StreamExt, TryFutureExt, future};
-use inbrowser_contract::engine::{EngineEvent, EngineMessage};
-use inbrowser_contract::{ErrorCode, Failure, TurnEvent, before};
+use inbrowser_contract::engine::EngineEvent;
+use inbrowser_contract::{ErrorCode, Failure, ModelMessage, TurnEvent, before};
 use inbrowser_js::{describe, from_js, sleep, spawn, to_js, to_js_as_json};
 use js_sys::Function;
 use wasm_bindgen::prelude::*;
@@ -248,7 +248,7 @@ impl Backend for Remote {
         })
     }
 
-    fn count_tokens(self: Rc<Self>, messages: Vec<EngineMessage>) -> Pending<u32> {
+    fn count_tokens(self: Rc<Self>, messages: Vec<ModelMessage>) -> Pending<u32> {
         let count = self.call(Kind::CountTokens, None, &[("messages", to_js(&messages))]).value();
         Box::pin(count.and_then(|count| future::ready(from_js("count", count))))
     }

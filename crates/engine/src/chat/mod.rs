@@ -3,7 +3,8 @@
 mod template;
 mod tokenizer;
 
-use inbrowser_contract::engine::{EngineMessage, EngineRole, GenerateOpts, Overflow};
+use inbrowser_contract::engine::GenerateOpts;
+use inbrowser_contract::{ModelMessage, Overflow, Role};
 
 pub use self::template::Template;
 pub use self::tokenizer::{TextStream, Tokenizer};
@@ -26,7 +27,7 @@ pub struct Prompt {
 
 impl Chat {
     /// The tokens of `messages`, however many.
-    pub fn encode(&self, messages: &[EngineMessage], opts: &GenerateOpts) -> Result<Vec<u32>> {
+    pub fn encode(&self, messages: &[ModelMessage], opts: &GenerateOpts) -> Result<Vec<u32>> {
         let text = self.template.render(messages, opts, &|text| self.tokenizer.escape(text))?;
         self.tokenizer.encode_escaped(&text)
     }
@@ -34,7 +35,7 @@ impl Chat {
     /// A prompt that leaves room in the window for an answer, ideally one of `answer` tokens.
     pub fn prompt(
         &self,
-        messages: &[EngineMessage],
+        messages: &[ModelMessage],
         opts: &GenerateOpts,
         answer: usize,
     ) -> Result<Prompt> {
@@ -47,14 +48,12 @@ impl Chat {
         if opts.overflow != Some(Overflow::Trim) {
             return Ok(Prompt { tokens: self.fit(messages, opts, 1)?, dropped: None });
         }
-        let system =
-            messages.iter().take_while(|message| message.role == EngineRole::System).count();
+        let system = messages.iter().take_while(|message| message.role == Role::System).count();
         let (system, turns) = messages.split_at(system);
         let without = |dropped: usize| [system, &turns[dropped..]].concat();
 
         // What is left must start with the user, as templates expect.
-        let cuts =
-            (0..turns.len().max(1)).filter(|&at| at == 0 || turns[at].role == EngineRole::User);
+        let cuts = (0..turns.len().max(1)).filter(|&at| at == 0 || turns[at].role == Role::User);
         let cuts: Vec<usize> = cuts.collect();
         let room = answer.min(self.window / 4).max(1);
         let too_long = |&cut: &usize| {
@@ -64,15 +63,10 @@ impl Chat {
         Ok(Prompt { tokens: self.fit(&without(dropped), opts, 1)?, dropped: Some(dropped) })
     }
 
-    fn fit(
-        &self,
-        messages: &[EngineMessage],
-        opts: &GenerateOpts,
-        room: usize,
-    ) -> Result<Vec<u32>> {
+    fn fit(&self, messages: &[ModelMessage], opts: &GenerateOpts, room: usize) -> Result<Vec<u32>> {
         let overflow = |tokens, exact| Error::Overflow { tokens, exact, window: self.window };
-        let fewest =
-            messages.iter().map(|message| message.text.len()).sum::<usize>() / MOST_BYTES_A_TOKEN;
+        let fewest = messages.iter().map(|message| message.content().len()).sum::<usize>()
+            / MOST_BYTES_A_TOKEN;
         if fewest >= self.window {
             return Err(overflow(fewest, false));
         }

@@ -1,6 +1,7 @@
 //! The model's own Jinja, run as Hugging Face transformers runs it.
 
-use inbrowser_contract::engine::{EngineMessage, GenerateOpts};
+use inbrowser_contract::ModelMessage;
+use inbrowser_contract::engine::GenerateOpts;
 use inbrowser_weights::Description;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Kwargs, Serde};
@@ -59,13 +60,13 @@ impl Template {
     /// The prompt's text. Everything that came from the caller passes through `escape`.
     pub fn render(
         &self,
-        messages: &[EngineMessage],
+        messages: &[ModelMessage],
         opts: &GenerateOpts,
         escape: &dyn Fn(&str) -> String,
     ) -> Result<String> {
         let messages = messages
             .iter()
-            .map(|message| json!({"role": message.role, "content": escape(&message.text)}));
+            .map(|message| json!({"role": message.role, "content": escape(message.content())}));
         let tools: Option<serde_json::Value> = match opts.tools() {
             [] => None,
             tools => serde_json::from_str(&escape(&json!(tools).to_string())).ok(),

@@ -4,7 +4,7 @@ use candle_core::DType;
 use candle_core::quantized::GgmlDType;
 use fastrand::Rng;
 use inbrowser_contract::ErrorCode::{self, BadModel, DownloadFailed, OutOfMemory, Unsupported};
-use inbrowser_contract::engine::{EngineMessage, EngineRole};
+use inbrowser_contract::{ModelMessage, Role};
 use serde_json::json;
 
 use crate::fixture::*;
@@ -117,9 +117,7 @@ fn a_mutated_file_is_an_error_or_a_model_that_runs() {
                 refused += 1;
                 continue;
             };
-            if let Ok(prompt) =
-                model.prompt(&[EngineMessage { role: EngineRole::User, text: "the".into() }])
-            {
+            if let Ok(prompt) = model.prompt(&[ModelMessage::new(Role::User, "the")]) {
                 let _ = model.evaluate(&prompt, 64, 1);
             }
         }

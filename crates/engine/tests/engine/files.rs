@@ -2,7 +2,8 @@
 
 use candle_core::DType;
 use candle_core::quantized::GgmlDType;
-use inbrowser_contract::engine::{EngineMessage, EngineRole, FileInfo};
+use inbrowser_contract::engine::FileInfo;
+use inbrowser_contract::{ModelMessage, Role};
 use inbrowser_weights::{Importer, Shard};
 use serde_json::{Value, json};
 
@@ -17,10 +18,7 @@ fn packed(files: &Files) -> Vec<u8> {
 }
 
 fn prompt(files: &Files) -> Vec<u32> {
-    load(files)
-        .unwrap()
-        .prompt(&[EngineMessage { role: EngineRole::User, text: "the é 12345".into() }])
-        .unwrap()
+    load(files).unwrap().prompt(&[ModelMessage::new(Role::User, "the é 12345")]).unwrap()
 }
 
 #[test]

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use candle_core::DType;
 use fastrand::Rng;
-use inbrowser_contract::engine::{EngineEvent, EngineMessage, EngineRole, EngineUsage, Needles};
-use inbrowser_contract::{ErrorCode, Failure, FinishReason};
+use inbrowser_contract::engine::{EngineEvent, EngineUsage, Needles};
+use inbrowser_contract::{ErrorCode, Failure, FinishReason, ModelMessage, Role};
 use inbrowser_engine::{Constraint, LoadOptions, Model, Surroundings, Turn};
 use serde_json::{Value, from_value, json};
 
@@ -15,13 +15,13 @@ fn model() -> Model {
     load(&Fixture::llama().files(DType::BF16, 1)).unwrap()
 }
 
-fn user(text: &str) -> EngineMessage {
-    EngineMessage { role: EngineRole::User, text: text.into() }
+fn user(text: &str) -> ModelMessage {
+    ModelMessage::new(Role::User, text)
 }
 
 fn start(
     model: &mut Model,
-    messages: &[EngineMessage],
+    messages: &[ModelMessage],
     opts: Value,
     constraint: Option<Box<dyn Constraint>>,
 ) -> Result<Turn, Failure> {
@@ -51,7 +51,7 @@ fn finish(model: &mut Model, mut turn: Turn) -> (String, EngineUsage, usize) {
 
 fn answer(
     model: &mut Model,
-    messages: &[EngineMessage],
+    messages: &[ModelMessage],
     opts: Value,
 ) -> (String, EngineUsage, usize) {
     let turn = start(model, messages, opts, None).unwrap();
@@ -178,12 +178,9 @@ fn trimming_drops_the_fewest_whole_turns_and_keeps_the_system_prompt() {
     let files = Fixture::llama().files(DType::BF16, 1);
     let options = LoadOptions { context_window: Some(120), ..Default::default() };
     let mut model = open(&pack(&files, &preset(&files, "q8")).unwrap(), options).unwrap();
-    let mut chat = vec![EngineMessage { role: EngineRole::System, text: "rules".into() }];
+    let mut chat = vec![ModelMessage::new(Role::System, "rules")];
     for turn in 0..5 {
-        chat.extend([
-            user(&format!("ask {turn}")),
-            EngineMessage { role: EngineRole::Assistant, text: "reply".into() },
-        ]);
+        chat.extend([user(&format!("ask {turn}")), ModelMessage::new(Role::Assistant, "reply")]);
     }
     chat.push(user("last"));
     assert_eq!(

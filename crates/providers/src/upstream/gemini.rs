@@ -149,6 +149,7 @@ impl Protocol for Reader {
             cached_tokens: counter("cachedContentTokenCount"),
             reasoning_tokens: thoughts,
             cost_usd: None,
+            dropped_messages: None,
         };
         turn.end()
     }

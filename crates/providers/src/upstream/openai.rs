@@ -132,5 +132,6 @@ fn usage(usage: &Value) -> ModelUsage {
         cached_tokens: count(&usage["prompt_tokens_details"]["cached_tokens"]),
         reasoning_tokens: count(&usage["completion_tokens_details"]["reasoning_tokens"]),
         cost_usd: usage["cost"].as_f64(),
+        dropped_messages: None,
     }
 }

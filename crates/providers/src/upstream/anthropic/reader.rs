@@ -100,5 +100,6 @@ pub fn usage(counters: &Value) -> ModelUsage {
         cached_tokens: count(&counters["cache_read_input_tokens"]),
         reasoning_tokens: count(&counters["output_tokens_details"]["thinking_tokens"]),
         cost_usd: None,
+        dropped_messages: None,
     }
 }
