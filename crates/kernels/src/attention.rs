@@ -8,7 +8,7 @@ use bytemuck::cast;
 use wide::{f32x4, i16x8, i32x4};
 
 use crate::isa::mul_add;
-use crate::kv_cache::{KvCache, PAGE, Page, STRIP, Step, round_by_length, round_to_pairs};
+use crate::kv_cache::{KvCache, PAGE, Page, Place, STRIP, Step, round_by_length, round_to_pairs};
 use crate::lanes::{self, slots, vectors};
 use crate::pool::{Output, Pool};
 
@@ -16,11 +16,12 @@ use crate::pool::{Output, Pool};
 /// all the tokens of a batch, and a single token has enough of them to keep every thread busy.
 const SPAN: usize = 16 * PAGE;
 
-/// Attends from consecutive tokens, the first at position `start`, to themselves and all before.
-/// Each of `queries` is `[query heads, size]`, and so is each token's row of the result.
-pub fn attend(pool: &Pool, cache: &KvCache, start: usize, queries: &[&[f32]]) -> Vec<f32> {
-    let (heads, tokens) = (cache.heads, queries.len());
-    let (group_size, spans) = (heads.query / heads.kv, (start + tokens).div_ceil(SPAN));
+/// Attends from each token to itself and to all before it in its sequence. A token comes with its
+/// queries, `[query heads, size]`, which is also the shape of its row of the result.
+pub fn attend(pool: &Pool, cache: &KvCache, batch: &[(Place, &[f32])]) -> Vec<f32> {
+    let (heads, tokens) = (cache.heads, batch.len());
+    let longest = batch.iter().map(|(place, _)| place.position + 1).max().unwrap_or(1);
+    let (group_size, spans) = (heads.query / heads.kv, longest.div_ceil(SPAN));
     // `[token][query head][span]`: the weighted values, then the highest score and the total weight.
     let share_len = heads.size + 2;
     let mut shares = vec![0.0; tokens * heads.query * spans * share_len];
@@ -29,13 +30,20 @@ pub fn attend(pool: &Pool, cache: &KvCache, start: usize, queries: &[&[f32]]) ->
         let mut group: Vec<_> = (0..group_size).map(|_| Query::new(heads.size)).collect();
         for unit in run {
             let (head, span, token) = (unit / tokens / spans, unit / tokens % spans, unit % tokens);
-            let own = queries[token].chunks_exact(heads.size).skip(head * group_size);
+            let (Place { pages, position }, queries) = batch[token];
+            let end = (position + 1).min((span + 1) * SPAN);
+            if end <= span * SPAN {
+                continue;
+            }
+            let own = queries.chunks_exact(heads.size).skip(head * group_size);
             group.iter_mut().zip(own).for_each(|(query, values)| query.reset(values));
 
-            let end = (start + token + 1).min((span + 1) * SPAN);
+            // The pages that the token before this one has read are still in the core's cache.
+            let warm = token.checked_sub(1).map_or(&[][..], |before| batch[before].0.pages);
             for first in (span * SPAN..end).step_by(PAGE) {
-                let page = &cache.pages[head][first / PAGE];
-                if tokens == 1 {
+                let number = pages[first / PAGE];
+                let page = &cache.pages[head][number];
+                if warm.get(first / PAGE) != Some(&number) {
                     page.prefetch();
                 }
                 read_page(&mut group, page, PAGE.min(end - first));
@@ -65,7 +73,7 @@ pub fn attend(pool: &Pool, cache: &KvCache, start: usize, queries: &[&[f32]]) ->
 /// Adds up one query's shares, in the order of their spans.
 fn join(shares: &[f32], output: &mut [f32]) {
     let size = output.len();
-    // A span that begins after this token is there only for later tokens of the batch.
+    // A span that begins after this token is there only for other tokens of the batch.
     let shares = || shares.chunks_exact(size + 2).filter(|share| share[size + 1] > 0.0);
     let highest = shares().map(|share| share[size]).fold(f32::MIN, f32::max);
     let fade = |share: &[f32]| lanes::exp2(f32x4::splat(share[size] - highest));

@@ -18,7 +18,7 @@ mod tile;
 pub use activations::GROUP;
 pub use attention::attend;
 pub use elementwise::{rms_norm, rotate, swiglu};
-pub use kv_cache::{HEAD_ALIGN, Heads, KvCache};
+pub use kv_cache::{HEAD_ALIGN, Heads, KvCache, PAGE, Place};
 pub use matmul::{matmul, self_check};
 pub use matrix::Matrix;
 pub use pool::Pool;
@@ -34,7 +34,7 @@ pub struct OutOfMemory {
 }
 
 /// An empty vector with room for `len` items, without the abort of `Vec::with_capacity`.
-fn try_with_capacity<T>(len: usize) -> Result<Vec<T>, OutOfMemory> {
+pub fn try_with_capacity<T>(len: usize) -> Result<Vec<T>, OutOfMemory> {
     let mut items = Vec::new();
     let bytes = len as u64 * size_of::<T>() as u64;
     items.try_reserve_exact(len).map_err(|_| OutOfMemory { bytes })?;

@@ -2,7 +2,6 @@
 
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -29,7 +28,7 @@ struct Job<'a> {
 /// and each line that crosses between cores costs a good share of that.
 #[derive(Default)]
 #[repr(align(128))]
-struct Seat {
+struct WorkQueue {
     unclaimed: AtomicUsize,
     shortest_run: AtomicUsize,
 }
@@ -43,10 +42,11 @@ pub struct Pool {
     unfinished: AtomicUsize,
     busy: AtomicBool,
     failed: AtomicBool,
+    poisoned: AtomicBool,
     closed: AtomicBool,
     caller_may_sleep: bool,
     /// The caller's, then each helper's.
-    seats: Box<[Seat]>,
+    queues: Box<[WorkQueue]>,
     helpers: Box<[OnceLock<Thread>]>,
     joined: AtomicUsize,
 }
@@ -66,9 +66,10 @@ impl Pool {
             unfinished: AtomicUsize::new(0),
             busy: AtomicBool::new(false),
             failed: AtomicBool::new(false),
+            poisoned: AtomicBool::new(false),
             closed: AtomicBool::new(false),
             caller_may_sleep,
-            seats: (0..threads).map(|_| Seat::default()).collect(),
+            queues: (0..threads).map(|_| WorkQueue::default()).collect(),
             helpers: (1..threads).map(|_| OnceLock::new()).collect(),
             joined: AtomicUsize::new(0),
         }
@@ -79,9 +80,9 @@ impl Pool {
         let helper = self.joined.fetch_add(1, Relaxed);
         let Some(thread) = self.helpers.get(helper) else { return };
         thread.get_or_init(thread::current);
-        let seat = &self.seats[helper + 1];
+        let queue = &self.queues[helper + 1];
         while !self.closed.load(Acquire) {
-            if spin_until(|| seat.unclaimed.load(Relaxed) > 0) {
+            if spin_until(|| queue.unclaimed.load(Relaxed) > 0) {
                 self.work(helper + 1);
             } else if !self.closed.load(Acquire) {
                 out_of_line(thread::park);
@@ -104,13 +105,17 @@ impl Pool {
         let job = Job { task, units };
         self.job.store((&raw const job).cast_mut().cast(), Relaxed);
         self.unfinished.store(units, Relaxed);
-        for (index, seat) in self.seats.iter().enumerate().rev() {
-            seat.shortest_run.store(shortest_run, Relaxed);
-            seat.unclaimed.store(self.part(index, units).len(), Release);
+        for (index, queue) in self.queues.iter().enumerate().rev() {
+            queue.shortest_run.store(shortest_run, Relaxed);
+            queue.unclaimed.store(self.part(index, units).len(), Release);
         }
         self.wake_helpers();
         self.work(0);
         while !spin_until(|| self.unfinished.load(Acquire) == 0) {
+            if self.poisoned.load(Relaxed) {
+                // Unwinding would free the job under the helpers that still run it.
+                std::process::abort();
+            }
             if self.caller_may_sleep {
                 out_of_line(|| thread::sleep(NAP));
             }
@@ -120,37 +125,36 @@ impl Pool {
         assert!(!failed, "a kernel failed on one of the pool's threads");
     }
 
-    /// Makes the caller of [`share`](Self::share) panic rather than wait for ever. A wasm trap
-    /// does not unwind, so whoever catches one around [`serve`](Self::serve) calls this.
-    pub fn abandon_run(&self) {
-        self.failed.store(true, Relaxed);
-        self.finish();
+    /// Says that a helper has died, so the caller of [`share`](Self::share) aborts rather than wait
+    /// for ever. A wasm trap does not unwind: whoever catches one around [`serve`](Self::serve)
+    /// calls this, and the abort is then a trap too.
+    pub fn poison(&self) {
+        self.poisoned.store(true, Relaxed);
     }
 
-    fn part(&self, seat: usize, units: usize) -> Range<usize> {
-        let edge = |seat: usize| (units * seat).div_ceil(self.seats.len());
-        edge(seat)..edge(seat + 1)
+    fn part(&self, queue: usize, units: usize) -> Range<usize> {
+        let edge = |queue: usize| (units * queue).div_ceil(self.queues.len());
+        edge(queue)..edge(queue + 1)
     }
 
-    fn work(&self, own_seat: usize) {
-        for index in (own_seat..self.seats.len()).chain(0..own_seat) {
-            while let Some((left, run)) = self.seats[index].claim() {
-                HELD.set(HELD.get() + run);
+    fn work(&self, own_queue: usize) {
+        let mut finished = 0;
+        for index in (own_queue..self.queues.len()).chain(0..own_queue) {
+            while let Some((left, run)) = self.queues[index].claim() {
+                finished += run;
                 // SAFETY: the claim came after `share` published its job, and `share` neither
-                // returns nor publishes another until `finish` has counted this run.
+                // returns nor publishes another until this run is taken off `unfinished`.
                 let job = unsafe { &*self.job.load(Relaxed) };
                 let first = self.part(index, job.units).end - left;
-                if catch_unwind(AssertUnwindSafe(|| (job.task)(first..first + run))).is_err() {
+                let outcome = catch_unwind(AssertUnwindSafe(|| (job.task)(first..first + run)));
+                // Dropping a panic's payload may panic again, and nothing may unwind from here.
+                if outcome.map_err(std::mem::forget).is_err() {
                     self.failed.store(true, Relaxed);
                 }
             }
         }
-        self.finish();
-    }
-
-    /// Counts this thread's runs as finished. The job may be gone once this returns.
-    fn finish(&self) {
-        self.unfinished.fetch_sub(HELD.take(), Release);
+        // The job may be gone after this.
+        self.unfinished.fetch_sub(finished, Release);
     }
 
     fn wake_helpers(&self) {
@@ -173,7 +177,7 @@ impl Pool {
     }
 }
 
-impl Seat {
+impl WorkQueue {
     /// Takes half of what is left, or all of a short rest. Returns what was left, and what it took.
     fn claim(&self) -> Option<(usize, usize)> {
         let shortest = self.shortest_run.load(Relaxed).max(1);
@@ -181,11 +185,6 @@ impl Seat {
         let take = |left: usize| (left > 0).then(|| left - run_of(left));
         self.unclaimed.fetch_update(Acquire, Relaxed, take).ok().map(|left| (left, run_of(left)))
     }
-}
-
-thread_local! {
-    /// How many units this thread has claimed and not finished.
-    static HELD: Cell<usize> = const { Cell::new(0) };
 }
 
 /// Calls `wait` so that nothing can inline it. Node 20's baseline compiler can lose a local of the

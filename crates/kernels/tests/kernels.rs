@@ -201,20 +201,63 @@ impl Chat {
         output
     }
 
+    fn page_count(&self) -> usize {
+        self.queries.len().div_ceil(PAGE)
+    }
+
     fn run(&self, pool: &Pool, cache: &mut KvCache, batch: usize) -> Vec<f32> {
+        let pages: Vec<usize> = (0..self.page_count()).rev().collect();
+        cache.reserve(pages.len()).expect("small");
+        let tokens: Vec<_> = (0..self.queries.len()).map(|at| self.token(&pages, at)).collect();
         let mut output = Vec::new();
-        for (first, queries) in (0..).step_by(batch).zip(self.queries.chunks(batch)) {
-            cache.reserve(first + queries.len()).expect("small");
-            (first..first + queries.len())
-                .for_each(|at| cache.set(at, &self.keys[at], &self.values[at]));
-            output.extend(attend(
-                pool,
-                cache,
-                first,
-                &queries.iter().map(Vec::as_slice).collect::<Vec<_>>(),
-            ));
+        for batch in tokens.chunks(batch) {
+            batch.iter().for_each(|&(place, _)| self.store(cache, place));
+            output.extend(attend(pool, cache, batch));
         }
         output
+    }
+
+    fn token<'a>(&'a self, pages: &'a [usize], position: usize) -> (Place<'a>, &'a [f32]) {
+        (Place { pages, position }, &self.queries[position])
+    }
+
+    fn store(&self, cache: &mut KvCache, place: Place) {
+        cache.set(place, &self.keys[place.position], &self.values[place.position]);
+    }
+}
+
+#[cfg_attr(test, test)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
+fn a_token_attends_alike_beside_other_sequences_and_from_copied_or_imported_pages() {
+    let mut rng = Rng::with_seed(7);
+    let long = Chat::long(&mut rng);
+    let heads = Heads { query: 4, kv: 2, size: 32 };
+    let pairs = [
+        [Chat::new(&mut rng, long.heads, 70, 1.0), long],
+        [Chat::new(&mut rng, heads, 130, 1.0), Chat::new(&mut rng, heads, 9, 6.0)],
+    ];
+    for chats in pairs {
+        let (pool, heads) = (Pool::default(), chats[0].heads);
+        let mut shared = KvCache::new(heads);
+        shared.reserve(80).expect("small");
+        let tables = [0, 1].map(|first| (first..78).step_by(2).collect::<Vec<usize>>());
+        let (mut batch, mut expected) = (Vec::new(), Vec::new());
+        for (chat, pages) in chats.iter().zip(&tables) {
+            let mut own = KvCache::new(heads);
+            let alone = chat.run(&pool, &mut own, 64);
+            for (index, &page) in pages[..chat.page_count()].iter().enumerate() {
+                let (positions, mut bytes) = (PAGE.min(chat.keys.len() - index * PAGE), Vec::new());
+                own.export(chat.page_count() - 1 - index, positions, &mut bytes);
+                assert_eq!(bytes.len(), positions * KvCache::bytes_per_position(heads));
+                shared.import(79, &bytes);
+                shared.copy_page(79, page);
+            }
+            for position in [rng.usize(..chat.keys.len()), chat.keys.len() - 1] {
+                batch.push(chat.token(pages, position));
+                expected.extend(alone.chunks(heads.query * heads.size).nth(position).expect("run"));
+            }
+        }
+        assert_eq!(bits(&attend(&pool, &shared, &batch)), bits(&expected));
     }
 }
 
@@ -228,12 +271,13 @@ fn attention_equals_the_naive_one_in_any_batch_and_over_any_old_cache() {
         assert!(error(&whole, &chat.naive()) < 0.002);
 
         let mut used = KvCache::new(chat.heads);
-        used.reserve(256).expect("small");
+        used.reserve(4).expect("small");
         let loud: Vec<f32> = noise(&mut rng, chat.heads.kv * chat.heads.size)
             .iter()
             .map(|value| value * 1e4)
             .collect();
-        (0..256).for_each(|at| used.set(at, &loud, &loud));
+        let pages = &[0, 1, 2, 3];
+        (0..256).for_each(|position| used.set(Place { pages, position }, &loud, &loud));
         for batch in [1, rng.usize(2..70)] {
             assert_eq!(bits(&chat.run(&Pool::default(), &mut used, batch)), bits(&whole));
         }
@@ -304,6 +348,22 @@ mod threads {
                 });
                 assert!(runs.into_iter().all(|count| count.into_inner() == 1));
             }
+        });
+    }
+
+    #[test]
+    fn a_task_may_share_work_on_another_pool() {
+        with_pool(3, |outer| {
+            with_pool(3, |inner| {
+                for _ in 0..50 {
+                    let done = AtomicU32::new(0);
+                    let count = |run: std::ops::Range<usize>| {
+                        done.fetch_add(run.len() as u32, Ordering::Relaxed);
+                    };
+                    outer.share(12, 1, &|run| run.for_each(|_| inner.share(30, 1, &count)));
+                    assert_eq!(done.into_inner(), 12 * 30);
+                }
+            });
         });
     }
 
