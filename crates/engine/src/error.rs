@@ -38,6 +38,9 @@ pub enum Error {
     /// A [`Constraint`](crate::Constraint) gave up.
     #[error("The answer could not be held to its schema: {0}. Simplify the schema.")]
     Constraint(String),
+    /// The code behind a [`Constraint`](crate::Constraint) trapped.
+    #[error("The grammar crashed. Send this again: the next call starts it afresh.")]
+    ConstraintCrashed,
     /// A tensor operation failed, as when damaged weights make the logits NaN.
     #[error("The model gave no usable result: {0}. Check the model's files.")]
     Tensor(#[from] candle_core::Error),
@@ -59,6 +62,7 @@ impl From<Error> for Failure {
             Error::Template(_) | Error::Replacement(_) | Error::Constraint(_) => {
                 ErrorCode::BadRequest
             }
+            Error::ConstraintCrashed => ErrorCode::Crashed,
             Error::ToolsIgnored => ErrorCode::Unsupported,
             Error::Overflow { .. } => ErrorCode::ContextOverflow,
             Error::OutOfMemory(_) => ErrorCode::OutOfMemory,

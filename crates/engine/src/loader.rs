@@ -7,7 +7,7 @@ use inbrowser_weights::Description;
 use inbrowser_weights::record::{Reader, Record};
 
 use crate::chat::{Chat, Template, Tokenizer};
-use crate::network::{Network, Tensors};
+use crate::cpu::{Tensors, Weights};
 use crate::{Error, Model, Result};
 
 /// What the caller may change about a model.
@@ -74,10 +74,16 @@ impl Loader {
         let window =
             architecture.context_window.min(self.options.context_window.unwrap_or(usize::MAX));
         Ok(Model {
-            network: Network::new(architecture, self.tensors, pool)?,
-            chat: Chat { template, tokenizer, window },
-            end_tokens,
-            sampling: description.sampling,
+            weights: Arc::new(Weights::new(architecture, self.tensors)?),
+            chat: Arc::new(Chat {
+                template,
+                tokenizer,
+                window,
+                end_tokens,
+                sampling: description.sampling,
+            }),
+            checksum: self.reader.checksum(),
+            pool,
         })
     }
 }

@@ -38,6 +38,11 @@ pub fn get(object: &JsValue, key: &str) -> JsValue {
     Reflect::get(object, &key.into()).unwrap_or_default()
 }
 
+/// Random bits, for what need not be secret.
+pub fn random_u32() -> u32 {
+    (js_sys::Math::random() * f64::from(u32::MAX)) as u32
+}
+
 /// The message of whatever JavaScript threw.
 pub fn describe(thrown: &JsValue) -> String {
     get(thrown, "message").as_string().or_else(|| stringify(thrown).ok()).unwrap_or_default()

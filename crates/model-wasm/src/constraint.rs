@@ -1,35 +1,53 @@
-//! A grammar that lives in another module, which only pages that use one download.
+//! A grammar that lives in another module.
 
+use inbrowser_contract::Failure;
+use inbrowser_contract::engine::between::{GrammarCall, MatcherCall, TurnId, receive, send};
 use inbrowser_engine::{Constraint, Error, Result};
+use js_sys::{Uint8Array, Uint32Array};
 use wasm_bindgen::prelude::*;
 
 #[wasm_bindgen]
 extern "C" {
-    /// The grammar module's `Matcher`.
-    pub type Matcher;
+    type GrammarModule;
 
-    #[wasm_bindgen(method, catch, js_name = allowed)]
-    fn allowed_tokens(this: &Matcher) -> std::result::Result<Vec<u32>, JsValue>;
-    #[wasm_bindgen(method, catch, js_name = forced)]
-    fn forced_bytes(this: &Matcher) -> std::result::Result<Vec<u8>, JsValue>;
-    #[wasm_bindgen(method, catch, js_name = accept)]
-    fn accept_token(this: &Matcher, token: u32) -> std::result::Result<(), JsValue>;
+    #[wasm_bindgen(method, catch)]
+    fn call(this: &GrammarModule, call: &str) -> std::result::Result<JsValue, JsValue>;
 }
 
-fn gave_up(thrown: JsValue) -> Error {
-    Error::Constraint(thrown.as_string().unwrap_or_else(|| "the grammar crashed".into()))
+/// One turn's matcher in the grammar's module.
+pub struct Matcher {
+    module: GrammarModule,
+    turn: TurnId,
+}
+
+impl Matcher {
+    /// `module` is undefined for a turn that has no grammar.
+    pub fn of(turn: TurnId, module: JsValue) -> Option<Box<dyn Constraint>> {
+        let matcher = Self { module: module.unchecked_into(), turn };
+        (!matcher.module.is_undefined()).then(|| Box::new(matcher) as _)
+    }
+
+    fn ask(&self, call: MatcherCall) -> Result<JsValue> {
+        self.module.call(&send(&GrammarCall::Match(self.turn, call))).map_err(|thrown| match thrown
+            .as_string()
+            .and_then(|json| receive::<Failure>(&json).ok())
+        {
+            Some(gave_up) => Error::Constraint(gave_up.message),
+            None => Error::ConstraintCrashed,
+        })
+    }
 }
 
 impl Constraint for Matcher {
     fn allowed(&mut self) -> Result<Vec<u32>> {
-        self.allowed_tokens().map_err(gave_up)
+        Ok(self.ask(MatcherCall::Allowed)?.unchecked_ref::<Uint32Array>().to_vec())
     }
 
     fn forced(&mut self) -> Result<Vec<u8>> {
-        self.forced_bytes().map_err(gave_up)
+        Ok(self.ask(MatcherCall::Forced)?.unchecked_ref::<Uint8Array>().to_vec())
     }
 
     fn accept(&mut self, token: u32) -> Result<()> {
-        self.accept_token(token).map_err(gave_up)
+        self.ask(MatcherCall::Accept(token)).map(drop)
     }
 }

@@ -4,10 +4,10 @@
 mod constraint;
 mod threads;
 
-use inbrowser_contract::ModelMessage;
-use inbrowser_contract::engine::GenerateOpts;
-use inbrowser_contract::engine::between::{receive, send, thrown};
-use inbrowser_engine::{self as engine, LoadOptions, Surroundings, Turn};
+use inbrowser_contract::engine::between::{ModelCall, Progress, receive, send, thrown};
+use inbrowser_contract::{ErrorCode, Failure};
+use inbrowser_engine::{Cpu, LoadOptions, Loader, Model, Scheduler};
+use js_sys::{Float32Array, Uint8Array};
 use wasm_bindgen::prelude::*;
 
 use crate::constraint::Matcher;
@@ -18,102 +18,102 @@ extern "C" {
     fn now() -> f64;
 }
 
-/// Builds a model from a packed stream.
-#[wasm_bindgen]
-pub struct Loader(engine::Loader);
-
-#[wasm_bindgen]
-impl Loader {
-    /// Takes the next bytes of the stream.
-    pub fn push(&mut self, bytes: &[u8]) -> Result<(), String> {
-        self.0.push(bytes).map_err(thrown)
-    }
-
-    /// The model, on the pool that `openPool` made.
-    pub fn finish(&mut self) -> Result<Model, String> {
-        let model = std::mem::take(&mut self.0).finish(threads::pool()).map_err(thrown)?;
-        Ok(Model { model, turn: None })
-    }
-}
-
-/// A loader with nothing in it.
-#[wasm_bindgen(js_name = newLoader)]
-pub fn new_loader(chat_template: Option<String>, context_window: usize) -> Loader {
-    Loader(engine::Loader::new(LoadOptions { chat_template, context_window: Some(context_window) }))
-}
-
 /// Whether this machine gives the kernels' known result.
 #[wasm_bindgen(js_name = selfCheck)]
 pub fn self_check() -> bool {
     inbrowser_kernels::self_check()
 }
 
-/// A model, and the answer that it is working on.
+/// The module, with nothing loaded.
 #[wasm_bindgen]
-pub struct Model {
-    model: engine::Model,
-    turn: Option<Turn>,
+pub fn open() -> Module {
+    Module::default()
+}
+
+/// A model as it is loaded, and then the turns that run on it.
+#[wasm_bindgen]
+#[derive(Default)]
+pub struct Module {
+    loader: Loader,
+    model: Option<Model>,
+    scheduler: Option<Scheduler<Cpu>>,
 }
 
 #[wasm_bindgen]
-impl Model {
-    /// The prompt's tokens, for a list of `ModelMessage`.
-    pub fn prompt(&self, messages: &str) -> Result<Vec<u32>, String> {
-        self.model.prompt(&receive::<Vec<ModelMessage>>(messages).map_err(thrown)?).map_err(thrown)
+impl Module {
+    /// Answers the JSON of a [`ModelCall`].
+    pub fn call(&mut self, call: &str, attached: JsValue) -> Result<JsValue, String> {
+        receive(call).and_then(|call| self.answer(call, attached)).map_err(thrown)
     }
+}
 
-    /// The logits of the last `wanted` of `tokens`, which are run in batches of `batch`.
-    pub fn evaluate(
-        &mut self,
-        tokens: &[u32],
-        batch: usize,
-        wanted: usize,
-    ) -> Result<Vec<f32>, String> {
-        self.model.evaluate(tokens, batch, wanted).map_err(thrown)
-    }
-
-    /// Starts an answer to `[messages, opts]`, in place of any other.
-    pub fn start(
-        &mut self,
-        request: &str,
-        entropy: u32,
-        matcher: Option<Matcher>,
-    ) -> Result<(), String> {
-        let (messages, opts): (Vec<ModelMessage>, GenerateOpts) =
-            receive(request).map_err(thrown)?;
-        let constraint = matcher.map(|matcher| Box::new(matcher) as _);
-        let around = Surroundings { now, entropy: entropy.into(), constraint };
-        self.turn = Some(Turn::new(&mut self.model, &messages, &opts, around).map_err(thrown)?);
-        Ok(())
-    }
-
-    /// Works on the answer until it has events, or for about `budget_ms`. Returns the events.
-    pub fn run(&mut self, budget_ms: f64) -> Result<String, String> {
-        let (deadline, mut events) = (now() + budget_ms, Vec::new());
-        while let Some(turn) = &mut self.turn {
-            turn.step(&mut self.model, &mut events).map_err(thrown)?;
-            if !events.is_empty() || now() >= deadline {
-                break;
+impl Module {
+    fn answer(&mut self, call: ModelCall, attached: JsValue) -> Result<JsValue, Failure> {
+        let bytes = || attached.dyn_ref().map(Uint8Array::to_vec).unwrap_or_default();
+        match call {
+            ModelCall::Load { chat_template, context_window } => {
+                let context_window = Some(context_window as usize);
+                self.loader = Loader::new(LoadOptions { chat_template, context_window });
             }
+            ModelCall::Push => self.loader.push(&bytes())?,
+            ModelCall::Finish => {
+                let model = std::mem::take(&mut self.loader).finish(threads::pool())?;
+                return Ok(send(&self.model.insert(model).chat.window).into());
+            }
+            ModelCall::WarmUp => {
+                let model = self.model()?;
+                self.scheduler =
+                    Some(Scheduler::new(model.chat.clone(), model.cpu(), model.warm_up()?));
+            }
+            ModelCall::Prompt(messages) => {
+                return Ok(send(&self.model()?.chat.prompt(&messages)?).into());
+            }
+            ModelCall::Evaluate { tokens, batch, wanted } => {
+                let logits = self.model()?.evaluate(&tokens, batch, wanted)?;
+                return Ok(Float32Array::from(&logits[..]).into());
+            }
+            ModelCall::Tokenizer => return Ok(self.model()?.chat.tokenizer_json().into()),
+            ModelCall::EndTokens => return Ok(send(&self.model()?.chat.end_tokens).into()),
+            ModelCall::Start(request) => {
+                let constraint = Matcher::of(request.id, attached);
+                self.scheduler()?.start(*request, constraint, now())?;
+            }
+            ModelCall::Abort(turn) => self.scheduler()?.abort(turn),
+            ModelCall::Run(budget_ms) => return Ok(send(&run(self.scheduler()?, budget_ms)).into()),
+            ModelCall::OpenContext => self.scheduler()?.open_context(&bytes()),
+            ModelCall::Supply(name) => self.scheduler()?.supply(&name, &bytes()),
+            ModelCall::PlanSave { limit_bytes } => {
+                return Ok(send(&self.scheduler()?.plan_save(&bytes(), limit_bytes)).into());
+            }
+            ModelCall::Export(name) => {
+                let file = self.scheduler()?.export(&name);
+                return Ok(file.as_deref().map(Uint8Array::from).into());
+            }
+            ModelCall::Forget => self.scheduler()?.forget(),
         }
-        Ok(send(&events))
+        Ok(JsValue::UNDEFINED)
     }
 
-    /// The most tokens in a prompt and its answer.
-    #[wasm_bindgen(js_name = contextWindow)]
-    pub fn context_window(&self) -> usize {
-        self.model.context_window()
+    fn model(&self) -> Result<&Model, Failure> {
+        self.model.as_ref().ok_or_else(not_loaded)
     }
 
-    /// The text of `tokenizer.json`.
-    #[wasm_bindgen(js_name = tokenizerJson)]
-    pub fn tokenizer_json(&self) -> String {
-        self.model.tokenizer_json().to_owned()
+    fn scheduler(&mut self) -> Result<&mut Scheduler<Cpu>, Failure> {
+        self.scheduler.as_mut().ok_or_else(not_loaded)
     }
+}
 
-    /// The tokens that end an answer.
-    #[wasm_bindgen(js_name = endTokens)]
-    pub fn end_tokens(&self) -> Vec<u32> {
-        self.model.end_tokens().to_vec()
+fn run(scheduler: &mut Scheduler<Cpu>, budget_ms: f64) -> Progress {
+    let (deadline, mut progress) = (now() + budget_ms, Progress::default());
+    loop {
+        scheduler.step(now, &mut progress);
+        let has_news = progress.idle || !progress.events.is_empty() || !progress.wanted.is_empty();
+        if has_news || now() >= deadline {
+            return progress;
+        }
     }
+}
+
+fn not_loaded() -> Failure {
+    Failure::new(ErrorCode::NotReady, "The model has not been loaded. Load it first.")
 }

@@ -25,9 +25,9 @@ pub fn serve() {
 }
 
 /// To be called when `serve` has trapped.
-#[wasm_bindgen(js_name = abandonRun)]
-pub fn abandon_run() {
-    pool().abandon_run();
+#[wasm_bindgen(js_name = poisonPool)]
+pub fn poison_pool() {
+    pool().poison();
 }
 
 /// Makes every `serve` return.

@@ -85,6 +85,7 @@ pub struct Reader {
     buffer: Vec<u8>,
     read: usize,
     started: bool,
+    checksum: u64,
 }
 
 impl Reader {
@@ -92,6 +93,11 @@ impl Reader {
     pub fn push(&mut self, bytes: &[u8]) {
         self.buffer.drain(..std::mem::take(&mut self.read));
         self.buffer.extend_from_slice(bytes);
+    }
+
+    /// Stands for all the records so far.
+    pub fn checksum(&self) -> u64 {
+        self.checksum
     }
 
     /// The next record, once all of it is here.
@@ -117,6 +123,7 @@ impl Reader {
             "a packed record fails its checksum"
         );
         self.read += HEADER_BYTES + length;
+        self.checksum = xxh3_64([self.checksum.to_le_bytes(), checksum].as_flattened());
 
         let payload = &checked[8..];
         Ok(Some(

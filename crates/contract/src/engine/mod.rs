@@ -2,11 +2,9 @@
 
 pub mod between;
 mod generate;
-mod needles;
 mod options;
 
 pub use generate::{EngineEvent, EngineUsage, GenerateOpts, Priority, TOOL_CALL_TAGS};
-pub use needles::{Needles, Scanned};
 pub use options::{
     Backend, Capabilities, Dtype, EngineSettings, EngineState, FileInfo, LoadProgress, ModelPreset,
     ModelRef, ThinkingTags, WaitReason,

@@ -2,9 +2,11 @@
 
 mod template;
 mod tokenizer;
+mod trim;
 
 use inbrowser_contract::engine::GenerateOpts;
-use inbrowser_contract::{ModelMessage, Overflow, Role};
+use inbrowser_contract::{ModelMessage, Overflow};
+use inbrowser_weights::SamplingDefaults;
 
 pub use self::template::Template;
 pub use self::tokenizer::{TextStream, Tokenizer};
@@ -13,10 +15,15 @@ use crate::{Error, Result};
 /// No real text averages this many bytes a token, so a longer one is refused uncounted.
 const MOST_BYTES_A_TOKEN: usize = 128;
 
+/// How a model reads and writes a chat.
 pub struct Chat {
-    pub template: Template,
-    pub tokenizer: Tokenizer,
+    pub(crate) template: Template,
+    pub(crate) tokenizer: Tokenizer,
+    pub(crate) sampling: SamplingDefaults,
+    /// The most tokens in a prompt and its answer.
     pub window: usize,
+    /// The tokens that end an answer.
+    pub end_tokens: Vec<u32>,
 }
 
 pub struct Prompt {
@@ -26,14 +33,23 @@ pub struct Prompt {
 }
 
 impl Chat {
-    /// The tokens of `messages`, however many.
-    pub fn encode(&self, messages: &[ModelMessage], opts: &GenerateOpts) -> Result<Vec<u32>> {
+    /// The tokens of `messages` in the chat template, ready for an answer, however many they are.
+    pub fn prompt(&self, messages: &[ModelMessage]) -> Result<Vec<u32>> {
+        self.encode(messages, &GenerateOpts::default())
+    }
+
+    /// The text of `tokenizer.json`, from which a grammar learns each token's bytes.
+    pub fn tokenizer_json(&self) -> &str {
+        &self.tokenizer.json
+    }
+
+    fn encode(&self, messages: &[ModelMessage], opts: &GenerateOpts) -> Result<Vec<u32>> {
         let text = self.template.render(messages, opts, &|text| self.tokenizer.escape(text))?;
         self.tokenizer.encode_escaped(&text)
     }
 
     /// A prompt that leaves room in the window for an answer, ideally one of `answer` tokens.
-    pub fn prompt(
+    pub(crate) fn fit(
         &self,
         messages: &[ModelMessage],
         opts: &GenerateOpts,
@@ -45,25 +61,19 @@ impl Chat {
                 return Err(Error::ToolsIgnored);
             }
         }
-        if opts.overflow != Some(Overflow::Trim) {
-            return Ok(Prompt { tokens: self.fit(messages, opts, 1)?, dropped: None });
+        match opts.overflow {
+            Some(Overflow::Trim) => self.trim(messages, opts, answer),
+            _ => Ok(Prompt { tokens: self.encode_within(messages, opts, 1)?, dropped: None }),
         }
-        let system = messages.iter().take_while(|message| message.role == Role::System).count();
-        let (system, turns) = messages.split_at(system);
-        let without = |dropped: usize| [system, &turns[dropped..]].concat();
-
-        // What is left must start with the user, as templates expect.
-        let cuts = (0..turns.len().max(1)).filter(|&at| at == 0 || turns[at].role == Role::User);
-        let cuts: Vec<usize> = cuts.collect();
-        let room = answer.min(self.window / 4).max(1);
-        let too_long = |&cut: &usize| {
-            matches!(self.fit(&without(cut), opts, room), Err(Error::Overflow { .. }))
-        };
-        let dropped = cuts[cuts[..cuts.len() - 1].partition_point(too_long)];
-        Ok(Prompt { tokens: self.fit(&without(dropped), opts, 1)?, dropped: Some(dropped) })
     }
 
-    fn fit(&self, messages: &[ModelMessage], opts: &GenerateOpts, room: usize) -> Result<Vec<u32>> {
+    /// The tokens of `messages`, if they leave `room` in the window.
+    fn encode_within(
+        &self,
+        messages: &[ModelMessage],
+        opts: &GenerateOpts,
+        room: usize,
+    ) -> Result<Vec<u32>> {
         let overflow = |tokens, exact| Error::Overflow { tokens, exact, window: self.window };
         let fewest = messages.iter().map(|message| message.content().len()).sum::<usize>()
             / MOST_BYTES_A_TOKEN;

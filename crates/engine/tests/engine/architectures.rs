@@ -31,7 +31,7 @@ fn stock(fixture: &Fixture) -> Vec<f32> {
 
 #[track_caller]
 fn assert_near(files: &Files, expected: &[f32], most: f32) {
-    let distance = distance(&probe(&mut load(files).unwrap()), expected);
+    let distance = distance(&probe(&load(files).unwrap()), expected);
     assert!(distance < most, "{distance}");
 }
 
@@ -98,9 +98,9 @@ fn a_4_bit_gguf_loses_next_to_nothing_more() {
         let in_the_file = distance(&stock(&rounded), &exact);
 
         let files = fixture.gguf(dtype, &[]);
-        let mut model =
+        let model =
             open(&pack(&files, &preset(&files, "q4")).unwrap(), Default::default()).unwrap();
-        let ours = distance(&probe(&mut model), &exact);
+        let ours = distance(&probe(&model), &exact);
         assert!(ours < in_the_file + ROUNDING, "{dtype:?}: {ours}, from {in_the_file}");
     }
 }
@@ -109,7 +109,7 @@ fn a_4_bit_gguf_loses_next_to_nothing_more() {
 fn a_position_has_the_same_logits_in_any_batch() {
     let files = Fixture::llama().files(DType::BF16, 1);
     for dtype in ["q8", "q4"] {
-        let mut model =
+        let model =
             open(&pack(&files, &preset(&files, dtype)).unwrap(), Default::default()).unwrap();
         let whole = model.evaluate(&probe_tokens(), 150, 150).unwrap();
         for batch in [1, 2, 3, 5, 64, 77] {

@@ -113,11 +113,11 @@ fn a_mutated_file_is_an_error_or_a_model_that_runs() {
                 let at = rng.usize(..file.len().min(7000));
                 file[at] = [0, 0xff, b'9', file[at] ^ 1 << rng.u8(..8)][rng.usize(..4)];
             }
-            let Ok(mut model) = load(&files) else {
+            let Ok(model) = load(&files) else {
                 refused += 1;
                 continue;
             };
-            if let Ok(prompt) = model.prompt(&[ModelMessage::new(Role::User, "the")]) {
+            if let Ok(prompt) = model.chat.prompt(&[ModelMessage::new(Role::User, "the")]) {
                 let _ = model.evaluate(&prompt, 64, 1);
             }
         }
@@ -144,6 +144,6 @@ fn a_template_that_never_ends_is_stopped() {
     let mut files = Fixture::llama().files(DType::BF16, 1);
     let endless = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}";
     put(&mut files, "tokenizer_config.json", &json!({"chat_template": endless}));
-    let error = load(&files).unwrap().prompt(&[]).unwrap_err();
+    let error = load(&files).unwrap().chat.prompt(&[]).unwrap_err();
     assert!(error.to_string().contains("fuel"), "{error}");
 }

@@ -18,7 +18,7 @@ fn packed(files: &Files) -> Vec<u8> {
 }
 
 fn prompt(files: &Files) -> Vec<u32> {
-    load(files).unwrap().prompt(&[ModelMessage::new(Role::User, "the é 12345")]).unwrap()
+    load(files).unwrap().chat.prompt(&[ModelMessage::new(Role::User, "the é 12345")]).unwrap()
 }
 
 #[test]
@@ -71,11 +71,8 @@ fn a_version_1_stream_opens() {
     let stored =
         include_bytes!("../../../../tests/fixtures/stored/cache-v1/a1800f4f2c7d0efa/0+65517.bin");
     let files = plain();
-    let mut fresh =
-        open(&pack(&files, &preset(&files, "q4")).unwrap(), Default::default()).unwrap();
-    assert!(
-        distance(&probe(&mut open(stored, Default::default()).unwrap()), &probe(&mut fresh)) < 0.2
-    );
+    let fresh = open(&pack(&files, &preset(&files, "q4")).unwrap(), Default::default()).unwrap();
+    assert!(distance(&probe(&open(stored, Default::default()).unwrap()), &probe(&fresh)) < 0.2);
 }
 
 #[test]
@@ -122,16 +119,13 @@ fn the_template_is_found_in_each_of_its_places() {
 
 #[test]
 fn a_config_loads_in_the_forms_of_transformers_4_and_5() {
-    let expected = probe(&mut load(&plain()).unwrap());
+    let expected = probe(&load(&plain()).unwrap());
     for changes in [
         json!({"rope_theta": null, "rope_parameters": {"rope_type": "default", "rope_theta": 500}}),
         json!({"rope_theta": 500, "rope_scaling": null, "head_dim": null, "eos_token_id": [END, START]}),
         json!({"head_dim": 16, "eos_token_id": null, "mlp_bias": false, "pretraining_tp": 1}),
     ] {
-        assert_eq!(
-            probe(&mut load(&Fixture::new(changes).files(DType::BF16, 1)).unwrap()),
-            expected
-        );
+        assert_eq!(probe(&load(&Fixture::new(changes).files(DType::BF16, 1)).unwrap()), expected);
     }
 }
 

@@ -271,7 +271,7 @@ pub fn load(files: &Files) -> Result<Model, Failure> {
 }
 
 /// The logits after a fixed run of tokens that crosses two pages of the KV cache.
-pub fn probe(model: &mut Model) -> Vec<f32> {
+pub fn probe(model: &Model) -> Vec<f32> {
     model.evaluate(&probe_tokens(), 64, 1).unwrap()
 }
 

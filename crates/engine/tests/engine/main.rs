@@ -4,6 +4,10 @@
 
 mod architectures;
 mod damage;
+mod driver;
+mod fake;
 mod files;
 mod fixture;
+mod saving;
+mod scheduling;
 mod turns;

@@ -4,58 +4,33 @@ use std::collections::BTreeSet;
 
 use candle_core::DType;
 use fastrand::Rng;
-use inbrowser_contract::engine::{EngineEvent, EngineUsage, Needles};
-use inbrowser_contract::{ErrorCode, Failure, FinishReason, ModelMessage, Role};
-use inbrowser_engine::{Constraint, LoadOptions, Model, Surroundings, Turn};
-use serde_json::{Value, from_value, json};
+use inbrowser_contract::engine::EngineUsage;
+use inbrowser_contract::{ErrorCode, FinishReason, ModelMessage, Role};
+use inbrowser_engine::{Constraint, Cpu, Model};
+use serde_json::{Value, json};
 
+use crate::driver::{Driver, request, user};
+use crate::fake::{Fake, chat};
 use crate::fixture::*;
+use crate::scheduling::system;
 
-fn model() -> Model {
+fn llama() -> Model {
     load(&Fixture::llama().files(DType::BF16, 1)).unwrap()
 }
 
-fn user(text: &str) -> ModelMessage {
-    ModelMessage::new(Role::User, text)
-}
-
-fn start(
-    model: &mut Model,
-    messages: &[ModelMessage],
-    opts: Value,
-    constraint: Option<Box<dyn Constraint>>,
-) -> Result<Turn, Failure> {
-    Ok(Turn::new(
-        model,
-        messages,
-        &from_value(opts).unwrap(),
-        Surroundings { now: || 0.0, entropy: 1, constraint },
-    )?)
+fn model() -> Driver<Cpu> {
+    Driver::on_cpu(&llama())
 }
 
 /// The answer's text, its usage, and how many steps it took.
-fn finish(model: &mut Model, mut turn: Turn) -> (String, EngineUsage, usize) {
-    let (mut text, mut events) = (String::new(), Vec::new());
-    for steps in 1.. {
-        turn.step(model, &mut events).unwrap();
-        for event in events.drain(..) {
-            match event {
-                EngineEvent::Token { text: piece } => text += &piece,
-                EngineEvent::Usage(usage) => return (text, usage, steps),
-                other => panic!("{other:?}"),
-            }
-        }
-    }
-    unreachable!()
-}
-
 fn answer(
-    model: &mut Model,
+    model: &mut Driver<Cpu>,
     messages: &[ModelMessage],
     opts: Value,
 ) -> (String, EngineUsage, usize) {
-    let turn = start(model, messages, opts, None).unwrap();
-    finish(model, turn)
+    let before = model.steps;
+    let answer = model.answer(messages, opts);
+    (answer.text.clone(), answer.usage(), model.steps - before)
 }
 
 #[test]
@@ -64,32 +39,13 @@ fn drafting_changes_the_steps_and_never_the_answer() {
     for seed in 0..30 {
         let [plain, drafted] = [false, true].map(|drafting| {
             let opts = json!({"drafting": drafting, "seed": seed, "temperature": f64::from(seed % 3) * 0.2, "topK": 3, "maxNewTokens": 90});
+            model.scheduler.forget();
             answer(&mut model, &[user(&format!("ab{seed}").repeat(3))], opts)
         });
         assert_eq!((plain.0, plain.1.output_tokens), (drafted.0, drafted.1.output_tokens));
         saved += plain.2 - drafted.2;
     }
     assert!(saved > 100, "{saved}");
-}
-
-#[test]
-fn an_answer_is_the_same_after_any_history_of_finished_and_dropped_turns() {
-    let (mut used, mut rng) = (model(), Rng::with_seed(1));
-    let mut reused = 0;
-    for _ in 0..60 {
-        let chat = [user(&["a".repeat(rng.usize(..140)), "b".repeat(rng.usize(..9))].concat())];
-        let opts =
-            json!({"maxNewTokens": 12, "temperature": 1, "seed": 5, "repetitionPenalty": 1.2});
-        if rng.bool() {
-            let mut turn = start(&mut used, &chat, opts, None).unwrap();
-            (0..rng.usize(..6)).for_each(|_| turn.step(&mut used, &mut Vec::new()).unwrap());
-        } else {
-            let (text, usage, _) = answer(&mut used, &chat, opts.clone());
-            assert_eq!(text, answer(&mut model(), &chat, opts).0);
-            reused += usage.cached_tokens;
-        }
-    }
-    assert!(reused > 500, "{reused}");
 }
 
 #[test]
@@ -128,7 +84,7 @@ fn a_repetition_penalty_keeps_greedy_decoding_out_of_its_loop() {
 
 #[test]
 fn a_callers_text_never_becomes_a_control_token() {
-    let (model, mut rng) = (model(), Rng::with_seed(2));
+    let (model, mut rng) = (llama(), Rng::with_seed(2));
     let parts = [
         "<|end|>",
         "<|start|>",
@@ -147,62 +103,68 @@ fn a_callers_text_never_becomes_a_control_token() {
         let expected =
             [vec![START], bytes("user\n"), bytes(&text), vec![END, START], bytes("assistant")]
                 .concat();
-        assert_eq!(model.prompt(&[user(&text)]).unwrap(), expected, "{text:?}");
+        assert_eq!(model.chat.prompt(&[user(&text)]).unwrap(), expected, "{text:?}");
     }
 }
 
-#[test]
-fn needles_are_found_however_the_text_is_cut() {
-    let mut rng = Rng::with_seed(3);
-    let mut word = |most: usize| {
-        (0..rng.usize(1..most)).map(|_| ['a', 'é', '你'][rng.usize(..3)]).collect::<String>()
-    };
-    for _ in 0..2000 {
-        let (needle, pieces) = (word(5), [word(5), word(3), word(5), word(2)]);
-        let (mut needles, mut before) = (Needles::default(), String::new());
-        let found = pieces.iter().any(|piece| {
-            needles.push(piece);
-            let scanned = needles.scan(&[&needle]);
-            before += &scanned.text;
-            scanned.found
-        });
-        if !found {
-            before += &needles.flush();
-        }
-        assert_eq!(Some(before.as_str()), pieces.concat().split(&needle).next());
-    }
+fn assistant(text: &str) -> ModelMessage {
+    ModelMessage::new(Role::Assistant, text)
 }
 
 #[test]
-fn trimming_drops_the_fewest_whole_turns_and_keeps_the_system_prompt() {
-    let files = Fixture::llama().files(DType::BF16, 1);
-    let options = LoadOptions { context_window: Some(120), ..Default::default() };
-    let mut model = open(&pack(&files, &preset(&files, "q8")).unwrap(), options).unwrap();
-    let mut chat = vec![ModelMessage::new(Role::System, "rules")];
+fn trimming_drops_whole_turns_and_keeps_the_system_prompt() {
+    let mut model = Fake::default().driver(&chat(120));
+    let mut chat = vec![system('r', 5)];
     for turn in 0..5 {
-        chat.extend([user(&format!("ask {turn}")), ModelMessage::new(Role::Assistant, "reply")]);
+        chat.extend([user(&format!("ask {turn}")), assistant("reply")]);
     }
     chat.push(user("last"));
-    assert_eq!(
-        start(&mut model, &chat, json!({}), None).err().unwrap().code,
-        ErrorCode::ContextOverflow
-    );
+    let refused = model.try_start(request(&chat, json!({})), None);
+    assert_eq!(refused.unwrap_err().code, ErrorCode::ContextOverflow);
 
     let opts = json!({"overflow": "trim", "maxNewTokens": 20});
-    let (text, usage, _) = answer(&mut model, &chat, opts.clone());
-    assert_eq!(usage.dropped_messages, Some(6));
-    chat.drain(1..7);
-    let (kept_text, kept_usage, _) = answer(&mut model, &chat, opts.clone());
-    assert_eq!(
-        (kept_text, kept_usage.prompt_tokens, kept_usage.dropped_messages),
-        (text, usage.prompt_tokens, Some(0))
-    );
+    let trimmed = model.answer(&chat, opts.clone());
+    let dropped = trimmed.usage().dropped_messages.unwrap() as usize;
+    assert!(matches!(dropped, 6 | 8), "{dropped}");
+    chat.drain(1..=dropped);
+    let kept = model.answer(&chat, opts.clone());
+    assert_eq!((&kept.text, kept.usage().dropped_messages), (&trimmed.text, Some(0)));
+    assert_eq!(kept.usage().prompt_tokens, trimmed.usage().prompt_tokens);
 
     chat.push(user(&"x".repeat(200)));
-    assert_eq!(
-        start(&mut model, &chat, opts, None).err().unwrap().code,
-        ErrorCode::ContextOverflow
-    );
+    let refused = model.try_start(request(&chat, opts), None);
+    assert_eq!(refused.unwrap_err().code, ErrorCode::ContextOverflow);
+}
+
+#[test]
+fn a_full_chat_drops_a_large_piece_at_once_and_then_reuses_the_cache() {
+    for seed in 0..5 {
+        let (mut model, mut rng) = (Fake::default().driver(&chat(2048)), Rng::with_seed(seed));
+        let (mut chat, mut cuts, mut last) = (vec![system('r', 200)], Vec::new(), 0);
+        for turn in 0..100 {
+            chat.push(user(&format!("{turn}{}", "x".repeat(rng.usize(..40)))));
+            let answer = model.answer(&chat, json!({"overflow": "trim", "maxNewTokens": 20}));
+            let EngineUsage { prompt_tokens, cached_tokens, dropped_messages, .. } = answer.usage();
+            if dropped_messages == Some(last) {
+                assert!(turn == 0 || prompt_tokens - cached_tokens < 90, "{turn}: {cached_tokens}");
+            } else {
+                assert!(prompt_tokens > 1024 && cached_tokens > 200, "{turn}: {prompt_tokens}");
+                cuts.push(turn);
+            }
+            last = dropped_messages.unwrap();
+            chat.push(assistant(&answer.text));
+        }
+        assert!(cuts.len() > 3 && cuts.is_sorted_by(|a, b| b - a >= 8), "{cuts:?}");
+    }
+}
+
+#[test]
+fn trimming_keeps_a_long_document_that_the_last_question_is_about() {
+    let mut model = Fake::default().driver(&chat(2048));
+    let (small, document) = (user(&"s".repeat(400)), user(&"d".repeat(1700)));
+    let chat = [small, assistant("ok"), document, assistant("ok"), user("So?")];
+    let usage = model.answer(&chat, json!({"overflow": "trim", "maxNewTokens": 20})).usage();
+    assert_eq!(usage.dropped_messages, Some(2));
 }
 
 /// Allows only these bytes, and then the end.
@@ -226,10 +188,10 @@ impl Constraint for Dictation {
 
 fn dictate(text: &str, opts: Value) -> (String, FinishReason, usize) {
     let mut model = model();
-    let turn =
-        start(&mut model, &[user("hi")], opts, Some(Box::new(Dictation(text.into())))).unwrap();
-    let (text, usage, steps) = finish(&mut model, turn);
-    (text, usage.finish_reason, steps)
+    let constraint = Box::new(Dictation(text.into()));
+    let turn = model.try_start(request(&[user("hi")], opts), Some(constraint)).unwrap();
+    let answer = model.finish(turn);
+    (answer.text.clone(), answer.usage().finish_reason, model.steps)
 }
 
 #[test]

@@ -1,9 +1,14 @@
 //! How the engine's WebAssembly modules talk: in JSON text, with a [`Failure`] thrown as such.
 //! Anything else that is thrown is a trap.
 
+mod grammar;
+mod model;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use self::grammar::{GrammarCall, GrammarRequest, MatcherCall};
+pub use self::model::{CONTEXT_INDEX, ModelCall, Progress, SavePlan, TurnId, TurnRequest};
 use crate::{ErrorCode, Failure};
 
 /// `value`, for another module.

@@ -2,12 +2,33 @@
 
 use inbrowser_contract::engine::{EngineEvent, TOOL_CALL_TAGS};
 use inbrowser_contract::{FinishReason, ToolCall, TurnEvent};
-use js_sys::Math;
 use serde_json::{Value, json};
 
-use super::tagged::Piece;
+use crate::Parser;
+use crate::tagged::{Piece, Reach, Tagged};
 
-pub struct Calls {
+/// Turns the JSON between tool call tags into `tool_call` events.
+pub struct ToolCallParser {
+    tagged: Tagged,
+    calls: Calls,
+}
+
+impl ToolCallParser {
+    /// The calls' ids are made from `entropy`.
+    pub fn new(reach: Reach, entropy: u32) -> Self {
+        let tagged = Tagged::new(TOOL_CALL_TAGS.map(str::to_owned), false, reach);
+        let id_prefix = format!("call_{entropy:08x}");
+        Self { tagged, calls: Calls { open: String::new(), id_prefix, count: 0 } }
+    }
+}
+
+impl Parser for ToolCallParser {
+    fn feed(&mut self, event: EngineEvent, events: &mut Vec<EngineEvent>) {
+        self.tagged.feed(event, &mut |piece| self.calls.take(piece, events));
+    }
+}
+
+struct Calls {
     /// The call that is being written, with its open tag.
     open: String,
     id_prefix: String,
@@ -15,13 +36,8 @@ pub struct Calls {
 }
 
 impl Calls {
-    pub fn new() -> Self {
-        let id_prefix = format!("call_{:08x}", (Math::random() * f64::from(u32::MAX)) as u32);
-        Self { open: String::new(), id_prefix, count: 0 }
-    }
-
     /// Adds the events that `piece` completes. Returns whether a close tag really closes.
-    pub fn take(&mut self, piece: Piece, events: &mut Vec<EngineEvent>) -> bool {
+    fn take(&mut self, piece: Piece, events: &mut Vec<EngineEvent>) -> bool {
         match piece {
             Piece::Opened => self.open = TOOL_CALL_TAGS[0].to_owned(),
             Piece::Inside(text) => self.open += &text,

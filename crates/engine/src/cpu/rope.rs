@@ -1,9 +1,11 @@
 //! Rotary position embedding.
 
 use std::f32::consts::TAU;
-use std::ops::Range;
 
+use inbrowser_kernels::Place;
 use inbrowser_weights::{Architecture, RopeScaling};
+
+use crate::Segment;
 
 pub struct Rope {
     /// Radians a position, for each pair of a head's dimensions.
@@ -24,12 +26,12 @@ impl Rope {
     }
 
     /// The angles of a batch, which all layers share.
-    pub fn at(&self, positions: Range<usize>) -> Positions {
-        let first = positions.start;
+    pub fn at(&self, batch: Vec<Segment>) -> Positions {
+        let positions = places(&batch).map(|place| place.position);
         let angles =
             positions.flat_map(|at| self.frequencies.iter().map(move |speed| at as f32 * speed));
         let (sines, cosines) = angles.map(f32::sin_cos).unzip();
-        Positions { first, pairs: self.frequencies.len(), sines, cosines }
+        Positions { batch, pairs: self.frequencies.len(), sines, cosines }
     }
 }
 
@@ -41,15 +43,25 @@ fn llama3(frequency: f32, scaling: &RopeScaling) -> f32 {
     kept * frequency + (1.0 - kept) * frequency / scaling.factor
 }
 
-/// Where a batch of tokens stands.
+fn places(batch: &[Segment]) -> impl Iterator<Item = Place<'_>> {
+    batch.iter().flat_map(|Segment { tokens, start, pages, .. }| {
+        (*start..start + tokens.len()).map(|position| Place { pages, position })
+    })
+}
+
+/// Where each token of a batch stands.
 pub struct Positions {
-    pub first: usize,
+    pub batch: Vec<Segment>,
     pairs: usize,
     sines: Vec<f32>,
     cosines: Vec<f32>,
 }
 
 impl Positions {
+    pub fn places(&self) -> impl Iterator<Item = Place<'_>> {
+        places(&self.batch)
+    }
+
     /// Turns each of the `heads` of the batch's token number `token`.
     pub fn rotate(&self, token: usize, heads: &mut [f32]) {
         let own = token * self.pairs..(token + 1) * self.pairs;

@@ -18,26 +18,25 @@ const LONGEST_MATCH: usize = 48;
 
 pub struct Drafter {
     odds: [f32; FIRST_ODDS.len()],
-    /// What checking one more token costs, as a share of a plain step.
-    cost: f32,
     /// How much of the context the odds have learned from, or need not.
     learned: usize,
 }
 
 impl Drafter {
-    pub fn new(prompt_tokens: usize, cost: f32) -> Self {
-        Self { odds: FIRST_ODDS, cost, learned: prompt_tokens }
+    pub fn new(prompt_tokens: usize) -> Self {
+        Self { odds: FIRST_ODDS, learned: prompt_tokens }
     }
 
-    /// Up to `most` tokens: as many as are likely enough to repay their checking.
-    pub fn draft<'a>(&mut self, context: &'a [u32], most: usize) -> &'a [u32] {
+    /// Up to `most` tokens: as many as are likely enough to repay their checking, which takes
+    /// `cost` of a plain step for each.
+    pub fn draft<'a>(&mut self, context: &'a [u32], most: usize, cost: f32) -> &'a [u32] {
         self.learn(context);
         let Some((matched, guesses)) = look_up(context) else { return &[] };
         let mut chance = 1.0;
         let worthwhile =
             (matched..).take(most.min(DRAFT_TOKENS).min(guesses.len())).take_while(|&length| {
                 chance *= *self.odds_after(length);
-                chance > self.cost
+                chance > cost
             });
         &guesses[..worthwhile.count()]
     }
@@ -75,7 +74,7 @@ mod tests {
     #[test]
     fn the_longest_match_wins_over_the_latest() {
         let context = [1, 2, 3, 4, 50, 51, 52, 53, 9, 2, 3, 4, 60, 1, 2, 3, 4];
-        let draft = |cost, most| Drafter::new(context.len(), cost).draft(&context, most).to_vec();
+        let draft = |cost, most| Drafter::new(context.len()).draft(&context, most, cost).to_vec();
         assert_eq!(draft(0.3, 8), [50, 51, 52]);
         assert_eq!(draft(0.3, 1), [50]);
         assert_eq!(draft(0.5, 8), [50]);
@@ -85,12 +84,12 @@ mod tests {
     fn it_backs_off_after_misses_and_returns_after_hits() {
         // Three known tokens, each time followed by a new one.
         let mut context: Vec<u32> = (10..20).flat_map(|new| [new, 1, 2, 3]).collect();
-        assert!(!Drafter::new(context.len(), 0.3).draft(&context, 8).is_empty());
-        let mut drafter = Drafter::new(4, 0.3);
-        assert!(drafter.draft(&context, 8).is_empty());
+        assert!(!Drafter::new(context.len()).draft(&context, 8, 0.3).is_empty());
+        let mut drafter = Drafter::new(4);
+        assert!(drafter.draft(&context, 8, 0.3).is_empty());
 
         context.extend((0..6).flat_map(|run| (0..8).chain(0..8).map(move |i| 100 + 10 * run + i)));
         context.extend([99, 1, 2, 3]);
-        assert!(!drafter.draft(&context, 8).is_empty());
+        assert!(!drafter.draft(&context, 8, 0.3).is_empty());
     }
 }

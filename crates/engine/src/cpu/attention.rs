@@ -13,7 +13,6 @@ pub struct Attention {
     bias: Vec<f32>,
     /// For queries and for keys, in Qwen3.
     head_norms: Option<[RmsNorm; 2]>,
-    pub cache: KvCache,
 }
 
 impl Attention {
@@ -24,17 +23,23 @@ impl Attention {
             heads: architecture.heads(),
             bias: biases.map(|part| tensors.vector(part)).concat(),
             head_norms: architecture.qk_norm.then(|| norms.map(|part| tensors.norm(part))),
-            cache: KvCache::new(architecture.heads()),
         }
     }
 
     /// Each row of `qkv` is a token's query heads, then its key heads, then its value heads.
-    pub fn forward(&mut self, qkv: &Tensor, positions: &Positions, pool: &Pool) -> Result<Tensor> {
+    pub fn forward(
+        &self,
+        qkv: &Tensor,
+        positions: &Positions,
+        cache: &mut KvCache,
+        pool: &Pool,
+    ) -> Result<Tensor> {
         let Heads { query, kv, size } = self.heads;
         apply("attention", qkv, |qkv, width| {
             let mut qkv = qkv.to_vec();
-            let mut all_queries = Vec::new();
-            for (token, row) in qkv.chunks_exact_mut(width).enumerate() {
+            let mut batch = Vec::new();
+            let rows = qkv.chunks_exact_mut(width).zip(positions.places());
+            for (token, (row, place)) in rows.enumerate() {
                 row.iter_mut().zip(&self.bias).for_each(|(value, bias)| *value += bias);
                 let (queries, row) = row.split_at_mut(query * size);
                 let (keys, values) = row.split_at_mut(kv * size);
@@ -44,10 +49,10 @@ impl Attention {
                 }
                 positions.rotate(token, queries);
                 positions.rotate(token, keys);
-                self.cache.set(positions.first + token, keys, values);
-                all_queries.push(&*queries);
+                cache.set(place, keys, values);
+                batch.push((place, &*queries));
             }
-            attend(pool, &self.cache, positions.first, &all_queries)
+            attend(pool, cache, &batch)
         })
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use candle_core::{Device, Tensor};
-use candle_transformers::generation::{LogitsProcessor, Sampling};
-use inbrowser_contract::engine::GenerateOpts;
+use candle_transformers::generation::{self, LogitsProcessor};
+use inbrowser_contract::Sampling;
 use inbrowser_weights::SamplingDefaults;
 
 use crate::{Error, Result};
@@ -23,12 +23,7 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    pub fn new(
-        opts: &GenerateOpts,
-        defaults: &SamplingDefaults,
-        prompt: &[u32],
-        entropy: u64,
-    ) -> Self {
+    pub fn new(opts: Sampling, defaults: &SamplingDefaults, prompt: &[u32], entropy: u64) -> Self {
         let temperature = opts.temperature.or(defaults.temperature).unwrap_or(0.0);
         let p = opts.top_p.or(defaults.top_p).unwrap_or(1.0);
         let seed = opts.seed.map_or(entropy, i64::cast_unsigned);
@@ -36,8 +31,9 @@ impl Sampler {
         let penalty = opts.repetition_penalty.or(defaults.repetition_penalty).unwrap_or(1.0) as f32;
         Self {
             temperature: temperature as f32,
-            draw: (!greedy)
-                .then(|| LogitsProcessor::from_sampling(seed, Sampling::TopP { p, temperature })),
+            draw: (!greedy).then(|| {
+                LogitsProcessor::from_sampling(seed, generation::Sampling::TopP { p, temperature })
+            }),
             top_k: opts
                 .top_k
                 .or(defaults.top_k)

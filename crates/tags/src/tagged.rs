@@ -1,10 +1,13 @@
 //! Finds a pair of tags in an answer's text.
 
-use inbrowser_contract::engine::{EngineEvent, Needles, Scanned};
+use inbrowser_contract::engine::EngineEvent;
+
+use crate::{Scanned, Scanner};
 
 /// Where in an answer a tag counts.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reach {
+    /// At any place.
     Anywhere,
     /// Before any other text. Later it may be part of the answer, as in a JSON string.
     Leading,
@@ -17,7 +20,7 @@ pub struct Tagged {
     reach: Reach,
     /// Whether text other than white space has come outside the tags.
     begun: bool,
-    text: Needles,
+    text: Scanner,
 }
 
 pub enum Piece {
@@ -30,11 +33,11 @@ pub enum Piece {
 
 impl Tagged {
     pub fn new(tags: [String; 2], inside: bool, reach: Reach) -> Self {
-        Self { tags, inside, reach, begun: false, text: Needles::default() }
+        Self { tags, inside, reach, begun: false, text: Scanner::default() }
     }
 
     /// Hands each piece of `event` to `take`, which says whether a close tag really closes.
-    pub fn feed(&mut self, event: EngineEvent, mut take: impl FnMut(Piece) -> bool) {
+    pub fn feed(&mut self, event: EngineEvent, mut take: &mut dyn FnMut(Piece) -> bool) {
         let EngineEvent::Token { text } = event else {
             let held = self.text.flush();
             self.piece(held).map(&mut take);
