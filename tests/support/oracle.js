@@ -10,13 +10,15 @@ export async function loadBuild(build, preset, base) {
     await glue.default({ module_or_path: `/pkg/wasm/${name}_bg.wasm` });
     return glue;
   };
-  const importer = (await open('weights')).begin(JSON.stringify(preset));
+  const importer = (await open('weights')).open();
+  const call = (what, bytes) => importer.call(JSON.stringify(what), bytes);
+  call({ begin: preset });
   const loader = (await open(build)).newLoader(undefined, preset.capabilities.contextWindow);
-  const next = () => JSON.parse(importer.remaining())[0];
+  const next = () => JSON.parse(call('remaining'))[0];
   for (let wanted = next(); wanted; wanted = next()) {
     const { body } = await fetch(`${base}/${preset.model.modelId}/${wanted.file}`);
-    for await (const bytes of body) loader.push(importer.push(bytes));
-    loader.push(importer.endFile());
+    for await (const bytes of body) loader.push(call('push', bytes));
+    loader.push(call('endFile'));
   }
   return loader.finish();
 }

@@ -7,13 +7,13 @@ use inbrowser_contract::engine::{EngineEvent, GenerateOpts};
 use inbrowser_contract::{
     Failure, ModelEvent, ModelMessage, ModelRequest, ModelUsage, ReasoningEffort, from_json,
 };
+use inbrowser_download::Store;
 use inbrowser_js::{EventPull, abortable_turn, to_js, to_js_as_json};
 use wasm_bindgen::prelude::*;
 use web_sys::AbortSignal;
 
 use crate::foreign::ForeignEngine;
 use crate::readiness::ready_without_download;
-use crate::runtime::Store;
 
 /// The core of `createEngineModelClient(engine).chat`.
 #[wasm_bindgen(js_name = engineChat)]

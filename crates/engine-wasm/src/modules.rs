@@ -1,4 +1,4 @@
-//! The exports of the other WebAssembly modules: model-wasm, weights-wasm and grammar-wasm.
+//! The exports of the other WebAssembly modules: model-wasm and grammar-wasm.
 
 use std::ops::Deref;
 
@@ -53,30 +53,6 @@ extern "C" {
     pub fn tokenizer_json(this: &Model) -> Thrown<JsValue>;
     #[wasm_bindgen(method, catch, js_name = endTokens)]
     pub fn end_tokens(this: &Model) -> Thrown<JsValue>;
-
-    pub type Weights;
-    #[wasm_bindgen(method, catch)]
-    pub fn begin(this: &Weights, preset: &str) -> Thrown<Import>;
-    #[wasm_bindgen(method, catch)]
-    pub fn resume(this: &Weights, checkpoint: &str) -> Thrown<Import>;
-
-    pub type Import;
-    #[wasm_bindgen(method, catch)]
-    pub fn remaining(this: &Import) -> Thrown<String>;
-    #[wasm_bindgen(method, catch)]
-    pub fn push(this: &Import, bytes: &[u8]) -> Thrown<Uint8Array>;
-    #[wasm_bindgen(method, catch, js_name = endFile)]
-    pub fn end_file(this: &Import) -> Thrown<Uint8Array>;
-    #[wasm_bindgen(method, catch, js_name = skipFile)]
-    pub fn skip_file(this: &Import) -> Thrown<()>;
-    #[wasm_bindgen(method, catch)]
-    pub fn checkpoint(this: &Import) -> Thrown<String>;
-    #[wasm_bindgen(method, catch)]
-    pub fn footprint(this: &Import) -> Thrown<String>;
-    #[wasm_bindgen(method, catch, js_name = addShard)]
-    pub fn add_shard(this: &Import, bytes: &Uint8Array) -> Thrown<String>;
-    #[wasm_bindgen(method, catch)]
-    pub fn manifest(this: &Import) -> Thrown<String>;
 
     pub type Grammar;
     #[wasm_bindgen(method, catch)]

@@ -2,6 +2,7 @@
 
 use inbrowser_contract::engine::{EngineSettings, ModelPreset, ModelRef};
 use inbrowser_contract::{Failure, require};
+use inbrowser_download::ModelFiles;
 use inbrowser_js::{from_js, get, to_js};
 use js_sys::Object;
 use wasm_bindgen::prelude::*;
@@ -55,6 +56,17 @@ impl Options {
             (file.iter().all(is_path), "model.file", PATH),
         ])?;
         self.preset.capabilities.thinking_tags.iter().try_for_each(|tags| tags.validate())
+    }
+
+    pub fn files(&self) -> ModelFiles<'_> {
+        ModelFiles {
+            model: &self.preset.model,
+            dtype: self.preset.dtype,
+            known: self.preset.files.as_ref(),
+            base_url: self.settings.weights_base_url.as_deref(),
+            cache: self.settings.cache != Some(false),
+            retry_ms: self.settings.download_retry_ms,
+        }
     }
 
     pub fn context_window(&self) -> u32 {

@@ -7,13 +7,12 @@ use futures::channel::{mpsc, oneshot};
 use futures::{FutureExt, StreamExt, future, stream};
 use inbrowser_contract::engine::LoadProgress;
 use inbrowser_contract::{ErrorCode, Failure, before};
+use inbrowser_download::{Store, is_any_cached};
 use inbrowser_js::{from_js, get, sleep, spawn};
 use wasm_bindgen::JsValue;
 
 use crate::emitter::EngineError;
 use crate::foreign::{ForeignEngine, failure, settled};
-use crate::load::is_cached;
-use crate::runtime::Store;
 
 const BEGIN_WITHIN_MS: u32 = 2000;
 
@@ -60,7 +59,7 @@ pub async fn ready_without_download(engine: &ForeignEngine, store: &Store) -> Re
 async fn stuck_without_model(engine: &ForeignEngine, store: &Store) {
     sleep(BEGIN_WITHIN_MS).await;
     let cached = match from_js("model", get(engine, "model")) {
-        Ok(model) => is_cached(store, &model).await,
+        Ok(model) => is_any_cached(store, &model).await,
         Err(_) => false,
     };
     if cached || get(engine, "state") == "loading" {

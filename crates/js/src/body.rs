@@ -1,5 +1,5 @@
-use futures::FutureExt;
 use futures::stream::{self, Stream};
+use futures::{FutureExt, TryStreamExt};
 use js_sys::Uint8Array;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
@@ -12,6 +12,11 @@ const MAX_CHUNK_BYTES: u32 = 1 << 20;
 
 /// The bytes of a body as they arrive. Dropping the stream stops the transfer.
 pub fn chunks(body: ReadableStream) -> impl Stream<Item = Result<Vec<u8>, JsValue>> {
+    js_chunks(body).map_ok(|chunk| chunk.to_vec())
+}
+
+/// [`chunks`] that stay in JavaScript's memory, for bytes that are only passed on.
+pub fn js_chunks(body: ReadableStream) -> impl Stream<Item = Result<Uint8Array, JsValue>> {
     // Safari cannot iterate a `ReadableStream`, so this takes a reader.
     let reader = ReadableStreamDefaultReader::new(&body).map(Reader);
     stream::try_unfold(
@@ -26,7 +31,7 @@ pub fn chunks(body: ReadableStream) -> impl Stream<Item = Result<Vec<u8>, JsValu
                 unread = get(&step, "value").unchecked_into();
             }
             let rest = unread.subarray(MAX_CHUNK_BYTES, unread.length());
-            Ok(Some((unread.subarray(0, MAX_CHUNK_BYTES).to_vec(), (Ok(reader), rest))))
+            Ok(Some((unread.subarray(0, MAX_CHUNK_BYTES), (Ok(reader), rest))))
         },
     )
 }

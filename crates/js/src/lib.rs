@@ -11,7 +11,7 @@ mod turn;
 mod value;
 
 pub use abort::{AbortOnDrop, aborted, check_signal, unless_aborted};
-pub use body::chunks;
+pub use body::{chunks, js_chunks};
 pub use iterator::{EventPull, OnClosed, iterate, iterate_call, iterate_call_then};
 pub use module::Module;
 pub use task::{AsyncContext, promise, spawn};

@@ -6,7 +6,7 @@ import type { Assets } from './assets.ts';
 import type { Device } from './device/device.ts';
 import { type ModelInstance, openModel } from './model.ts';
 
-/** What the Rust core cannot do for itself: see crates/engine-wasm/src/runtime.rs. */
+/** What the Rust core cannot do for itself: see runtime.rs in crates/engine-wasm and crates/download. */
 export interface Runtime extends Pick<Device, 'fetchFrom' | 'isOnline' | 'pause' | 'store'> {
   cores: number;
   canShareMemory: boolean;
@@ -29,7 +29,7 @@ export function createRuntime(assets: Assets): Runtime {
     pause,
     store,
     openModel: (threads, closed) => openModel(assets, threads, closed),
-    openWeights: () => open(assets.weights, weightsGlue()),
+    openWeights: async () => (await open(assets.weights, weightsGlue())).open(),
     openGrammar: () => open(assets.grammar, grammarGlue()),
   };
 }

@@ -62,6 +62,11 @@ pub enum Dtype {
     Q4,
 }
 
+impl Dtype {
+    /// Every way to hold weights.
+    pub const ALL: [Self; 2] = [Self::Q8, Self::Q4];
+}
+
 /// What a model can do.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(target_family = "wasm", derive(tsify::Tsify))]

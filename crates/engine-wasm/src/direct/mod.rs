@@ -11,6 +11,7 @@ use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use inbrowser_contract::engine::between::{receive, send};
 use inbrowser_contract::engine::{EngineEvent, EngineState, LoadProgress};
 use inbrowser_contract::{ErrorCode, Failure, ModelMessage};
+use inbrowser_download::{BUSY_MS, Yielder};
 use js_sys::{Function, Math};
 use tokio::sync::Mutex;
 use wasm_bindgen::prelude::*;
@@ -22,7 +23,7 @@ use crate::load::{Loaded, load};
 use crate::modules::{Model, failure};
 use crate::options::Options;
 use crate::request::Request;
-use crate::runtime::{BUSY_MS, Breather, Runtime};
+use crate::runtime::Runtime;
 use crate::tags::{self, Reach};
 
 /// The core of `createEngine`.
@@ -125,10 +126,10 @@ impl Direct {
             model.start(&send(&(&messages, &opts)), entropy, matcher.as_deref())
         })?;
 
-        let turn = (Breather::new(&self.runtime), self, place, matcher);
+        let turn = (Yielder::new(&self.runtime), self, place, matcher);
         let batches = stream::try_unfold(turn, |turn| async {
-            let (breather, engine, ..) = &turn;
-            breather.breathe().await;
+            let (yielder, engine, ..) = &turn;
+            yielder.yield_now().await;
             let events: Vec<EngineEvent> =
                 receive(&engine.with_model(|model| model.run(BUSY_MS))?)?;
             Ok::<_, Failure>(Some((stream::iter(events), turn)))

@@ -15,7 +15,7 @@ mod weights_file;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use inbrowser_contract::engine::between::{Footprint, Wanted};
-use inbrowser_contract::engine::{Dtype, FileInfo, ModelPreset};
+use inbrowser_contract::engine::{Dtype, FileInfo, ModelPreset, ModelRef};
 use serde::{Deserialize, Serialize};
 
 use self::checksum::Checksum;
@@ -53,7 +53,12 @@ pub struct Importer {
 impl Importer {
     /// Starts on `preset`'s first file.
     pub fn new(preset: &ModelPreset) -> Self {
-        let files = match &preset.model.file {
+        Self::of(&preset.model, preset.dtype, preset.files.clone().unwrap_or_default())
+    }
+
+    /// Starts on `model`'s first file. A file that differs from its `known` namesake is refused.
+    pub fn of(model: &ModelRef, dtype: Dtype, known: BTreeMap<String, FileInfo>) -> Self {
+        let files = match &model.file {
             Some(file) if file.ends_with(".json") => vec![(file.as_str(), Role::Manifest)],
             Some(file) => vec![(file.as_str(), Role::Gguf)],
             None => vec![
@@ -65,8 +70,8 @@ impl Importer {
             ],
         };
         Self {
-            dtype: preset.dtype,
-            known: preset.files.clone().unwrap_or_default(),
+            dtype,
+            known,
             files: files.into_iter().map(|(file, role)| (file.to_owned(), role)).collect(),
             description: None,
             found: BTreeSet::new(),

@@ -8,7 +8,7 @@ export interface Store {
   openLock(folder: string, closed: AbortSignal): FolderLock;
 }
 
-/** The one way to change a folder. crates/engine-wasm/src/load/lock.rs decides when to steal. */
+/** The one way to change a folder. crates/download/src/cache/lock.rs decides when to steal. */
 export interface FolderLock {
   /** Takes the lock if it is free. With `steal`, also from the holder that was last heard. */
   tryAcquire(steal: boolean): Promise<boolean>;

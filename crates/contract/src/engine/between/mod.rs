@@ -2,12 +2,14 @@
 //! Anything else that is thrown is a trap.
 
 mod grammar;
+mod import;
 mod model;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use self::grammar::{GrammarCall, GrammarRequest, MatcherCall};
+pub use self::import::ImportCall;
 pub use self::model::{CONTEXT_INDEX, ModelCall, Progress, SavePlan, TurnId, TurnRequest};
 use crate::{ErrorCode, Failure};
 

@@ -4,7 +4,7 @@
 use inbrowser_contract::engine::WaitReason;
 use inbrowser_contract::{Failure, backoff_ms};
 
-use super::stop::{Stop, download_failed};
+use crate::stop::{Stop, download_failed};
 
 /// A connection that is silent for this long is dead.
 pub const SILENCE_MS: u32 = 20_000;

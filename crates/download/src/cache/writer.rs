@@ -5,9 +5,9 @@ use futures::channel::oneshot;
 use inbrowser_js::spawn;
 use js_sys::Uint8Array;
 
-use super::cache::{Cache, Entry, clear};
-use super::download::{Download, Resume};
 use super::lock::Lock;
+use super::{Cache, Entry, clear};
+use crate::download::{Download, Resume};
 
 /// About what a closed tab loses: an eighth of what has been written, within these bounds.
 const SHARD_BYTES: [u64; 2] = [256 << 10, 4 << 20];
@@ -39,7 +39,7 @@ impl<'a> Writer<'a> {
         self.settle().await;
         (self.shards, self.unwritten) = Default::default();
         if let Some(lock) = self.lock {
-            let _ = clear(&lock.folder).await;
+            let _ = lock.clear().await;
         }
     }
 
@@ -79,7 +79,7 @@ impl<'a> Writer<'a> {
         let Some(folder) = self.lock.map(|lock| lock.folder.clone()) else { return };
         self.shards.push(shard.length());
 
-        let footprint = download.footprint().ok().flatten();
+        let footprint = download.importer.footprint().ok().flatten();
         let entry = self.cache.new_entry(self.shards.clone(), footprint, resume);
         let (succeeded, writing) = oneshot::channel();
         self.writing = Some(writing);

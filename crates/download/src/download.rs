@@ -2,21 +2,16 @@
 
 use std::cell::Cell;
 
-use inbrowser_contract::engine::between::{Footprint, Wanted, receive, send};
+use inbrowser_contract::engine::between::Wanted;
 use inbrowser_contract::engine::{LoadProgress, WaitReason};
-use inbrowser_contract::{ErrorCode, Failure, before};
-use inbrowser_js::sleep;
+use inbrowser_contract::{ErrorCode, Failure};
 use js_sys::{Date, Uint8Array};
 use serde::{Deserialize, Serialize};
-use wasm_bindgen::JsValue;
 
-use super::Report;
-use super::backoff::SILENCE_MS;
-use super::fetcher::Fetcher;
-use super::progress::fetch_progress;
-use super::source::{Opened, Source, folder_url};
-use super::stop::Stop;
-use crate::modules::{Import, Weights, failure, opened};
+use crate::fetch::{Fetcher, Opened, Source};
+use crate::importer::Importer;
+use crate::progress::fetch_progress;
+use crate::{Report, Stop};
 
 const PROGRESS_EVERY_MS: f64 = 50.0;
 
@@ -36,7 +31,7 @@ pub struct Resume {
 pub struct Download<'a> {
     fetcher: &'a Fetcher<'a>,
     report: Report<'a>,
-    pub import: Import,
+    pub importer: Importer,
     state: Resume,
     source: Option<Source>,
     /// The current file's length, if the server has told it.
@@ -48,9 +43,9 @@ pub struct Download<'a> {
 
 impl<'a> Download<'a> {
     pub async fn begin(fetcher: &'a Fetcher<'a>, report: Report<'a>) -> Result<Self, Failure> {
-        let weights = open_importer(fetcher).await?;
-        let import = weights.begin(&send(&fetcher.options.preset)).map_err(failure)?;
-        Ok(Self::new(fetcher, report, import, Resume::default()))
+        let importer = Importer::open(fetcher.runtime).await?;
+        importer.begin(fetcher.files)?;
+        Ok(Self::new(fetcher, report, importer, Resume::default()))
     }
 
     /// `None` if the checkpoint cannot be read.
@@ -59,27 +54,24 @@ impl<'a> Download<'a> {
         report: Report<'a>,
         state: &Resume,
     ) -> Result<Option<Self>, Failure> {
-        let weights = open_importer(fetcher).await?;
-        let import = weights.resume(&state.import).ok();
-        Ok(import.map(|import| Self::new(fetcher, report, import, state.clone())))
+        let importer = Importer::open(fetcher.runtime).await?;
+        let resumed = importer.resume(&state.import).ok();
+        Ok(resumed.map(|()| Self::new(fetcher, report, importer, state.clone())))
     }
 
-    fn new(fetcher: &'a Fetcher<'a>, report: Report<'a>, import: Import, state: Resume) -> Self {
+    fn new(
+        fetcher: &'a Fetcher<'a>,
+        report: Report<'a>,
+        importer: Importer,
+        state: Resume,
+    ) -> Self {
         let (source, size, forbidden, reported_at) = Default::default();
-        Self { fetcher, report, import, state, source, size, forbidden, reported_at }
+        Self { fetcher, report, importer, state, source, size, forbidden, reported_at }
     }
 
     pub fn checkpoint(&self) -> Result<Resume, Failure> {
         let progress = self.progress(false, None)?.or_else(|| self.state.progress.clone());
-        Ok(Resume {
-            import: self.import.checkpoint().map_err(failure)?,
-            progress,
-            ..self.state.clone()
-        })
-    }
-
-    pub fn footprint(&self) -> Result<Option<Footprint>, Failure> {
-        receive(&self.import.footprint().map_err(failure)?)
+        Ok(Resume { import: self.importer.checkpoint()?, progress, ..self.state.clone() })
     }
 
     /// The size of the files that are done.
@@ -87,22 +79,21 @@ impl<'a> Download<'a> {
         self.state.finished_bytes
     }
 
-    pub fn remaining(&self) -> Result<Vec<Wanted>, Failure> {
-        receive(&self.import.remaining().map_err(failure)?)
-    }
-
     /// Takes one step, and returns what it packed, which may be nothing. `None` is the end.
     pub async fn next(&mut self) -> Result<Option<Uint8Array>, Stop> {
         let nothing = Ok(Some(Uint8Array::new_with_length(0)));
         let Some(mut source) = self.source.take() else {
-            let Some(wanted) = self.remaining()?.into_iter().next() else { return Ok(None) };
+            let Some(wanted) = self.importer.remaining()?.into_iter().next() else {
+                return Ok(None);
+            };
             return self.open(wanted).await.and(nothing);
         };
         let waiting = |reason| self.report_waiting(reason);
         let packed = match self.fetcher.read(&mut source, &waiting).await {
             Ok(Some(bytes)) => {
                 self.source = Some(source);
-                let packed = self.import.push(&bytes).map_err(|thrown| self.refused(thrown))?;
+                let packed =
+                    self.importer.push(&bytes).map_err(|refusal| self.with_url(refusal))?;
                 if (Date::now() - self.reported_at.get()).abs() >= PROGRESS_EVERY_MS {
                     self.report(false)?;
                 }
@@ -112,7 +103,7 @@ impl<'a> Download<'a> {
                 self.report(true)?;
                 self.size = None;
                 self.state.finished_bytes += source.offset;
-                self.import.end_file().map_err(|thrown| self.refused(thrown))?
+                self.importer.end_file().map_err(|refusal| self.with_url(refusal))?
             }
             Err(setback) => {
                 let (url, offset) = source.close();
@@ -138,20 +129,20 @@ impl<'a> Download<'a> {
 
     /// Goes on without the current file. If the model needs it, a 403 is named as the cause.
     fn skip(&mut self, forbidden: Option<Failure>) -> Result<(), Failure> {
-        let (forbidden, files) = (self.forbidden.take().or(forbidden), self.remaining()?.len());
-        if let Err(thrown) = self.import.skip_file() {
-            return Err(forbidden.unwrap_or_else(|| self.refused(thrown)));
+        let (forbidden, files) =
+            (self.forbidden.take().or(forbidden), self.importer.remaining()?.len());
+        if let Err(refusal) = self.importer.skip_file() {
+            return Err(forbidden.unwrap_or_else(|| self.with_url(refusal)));
         }
-        let has_substitute = self.remaining()?.len() >= files;
+        let has_substitute = self.importer.remaining()?.len() >= files;
         self.forbidden = forbidden.filter(|_| has_substitute);
         Ok(())
     }
 
-    /// What the importer threw. It knows a file only by its name, and the mistake may be in the URL.
-    fn refused(&self, thrown: JsValue) -> Failure {
-        let mut refusal = failure(thrown);
+    /// The importer knows a file only by its name, and the mistake may be in the URL.
+    fn with_url(&self, mut refusal: Failure) -> Failure {
         if matches!(refusal.code, ErrorCode::DownloadFailed | ErrorCode::BadModel) {
-            let folder = folder_url(self.fetcher.options);
+            let folder = self.fetcher.files.folder_url();
             refusal.message += &format!(" It was asked for under {folder}/");
         }
         refusal
@@ -179,16 +170,9 @@ impl<'a> Download<'a> {
         ended: bool,
         waiting: Option<WaitReason>,
     ) -> Result<Option<LoadProgress>, Failure> {
-        let mut files = self.remaining()?;
+        let mut files = self.importer.remaining()?;
         let Some((current, later)) = files.split_first_mut() else { return Ok(None) };
         current.size = if ended { Some(current.offset) } else { current.size.or(self.size) };
         Ok(Some(fetch_progress(self.state.finished_bytes, current, later, waiting)))
     }
-}
-
-/// Its request has a deadline, since the model's lock is held meanwhile.
-async fn open_importer(fetcher: &Fetcher<'_>) -> Result<Weights, Failure> {
-    let message = "The server was silent when asked for weights_bg.wasm. Load again.";
-    let opening = before(sleep(SILENCE_MS), fetcher.runtime.open_weights()).await;
-    opened(opening.ok_or_else(|| Failure::new(ErrorCode::WasmUnavailable, message))?)
 }

@@ -1,7 +1,12 @@
 //! The `fetch` step of a load's progress.
 
 use inbrowser_contract::engine::between::Wanted;
-use inbrowser_contract::engine::{LoadProgress, ModelPreset, WaitReason};
+use inbrowser_contract::engine::{LoadProgress, WaitReason};
+
+use crate::ModelFiles;
+
+/// Is told of each step of a load.
+pub type Report<'a> = &'a dyn Fn(&LoadProgress);
 
 /// How far a download has come: `finished_bytes` of earlier files, and `current` up to its offset.
 pub fn fetch_progress(
@@ -21,14 +26,14 @@ pub fn fetch_progress(
 }
 
 /// A download that has not begun. It needs no importer, which would have to be fetched first.
-pub fn nothing_yet(preset: &ModelPreset) -> LoadProgress {
-    let (file, total_bytes) = main_file(preset, "config.json");
+pub fn nothing_yet(files: ModelFiles<'_>) -> LoadProgress {
+    let (file, total_bytes) = main_file(files, "config.json");
     LoadProgress::Fetch { file, loaded_bytes: 0, total_bytes, fraction: 0.0, waiting: None }
 }
 
 /// A download that another tab has finished.
-pub fn all_here(preset: &ModelPreset) -> LoadProgress {
-    let (file, size) = main_file(preset, "model.safetensors");
+pub fn all_here(files: ModelFiles<'_>) -> LoadProgress {
+    let (file, size) = main_file(files, "model.safetensors");
     LoadProgress::Fetch {
         file,
         loaded_bytes: size,
@@ -39,8 +44,8 @@ pub fn all_here(preset: &ModelPreset) -> LoadProgress {
 }
 
 /// The name of `model.file`, or else `usual`, and its size or 0.
-fn main_file(preset: &ModelPreset, usual: &str) -> (String, u64) {
-    let file = preset.model.file.as_deref().unwrap_or(usual);
-    let size = preset.files.as_ref().and_then(|files| Some(files.get(file)?.size));
+fn main_file(files: ModelFiles<'_>, usual: &str) -> (String, u64) {
+    let file = files.model.file.as_deref().unwrap_or(usual);
+    let size = files.known.and_then(|known| Some(known.get(file)?.size));
     (file.to_owned(), size.unwrap_or(0))
 }

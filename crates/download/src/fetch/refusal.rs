@@ -2,7 +2,7 @@
 
 use inbrowser_contract::Failure;
 
-use super::stop::download_failed;
+use crate::stop::download_failed;
 
 const MAX_QUOTED_CHARS: usize = 300;
 

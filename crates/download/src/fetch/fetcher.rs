@@ -6,13 +6,11 @@ use std::pin::pin;
 use inbrowser_contract::before;
 use inbrowser_contract::engine::WaitReason;
 use inbrowser_js::sleep;
-use js_sys::{Date, Math};
+use js_sys::{Date, Math, Uint8Array};
 
 use super::backoff::{Backoff, SILENCE_MS, Setback, Wait};
-use super::source::{Opened, Source, file_url};
-use super::stop::Stop;
-use crate::options::Options;
-use crate::runtime::Runtime;
+use super::source::{Opened, Source};
+use crate::{ModelFiles, Runtime, Stop};
 
 const DEFAULT_RETRY_MS: u32 = 60_000;
 /// After this much silence, the progress says that it waits.
@@ -23,17 +21,17 @@ const ONLINE_POLL_MS: u32 = 250;
 /// Is told each time that a wait begins.
 type OnWait<'a> = &'a dyn Fn(WaitReason);
 
-/// Fetches the files of the model that `options` name.
+/// Fetches one model's files.
 pub struct Fetcher<'a> {
-    pub options: &'a Options,
+    pub files: ModelFiles<'a>,
     pub runtime: &'a Runtime,
     backoff: RefCell<Backoff>,
 }
 
 impl<'a> Fetcher<'a> {
-    pub fn new(options: &'a Options, runtime: &'a Runtime) -> Self {
-        let limit_ms = options.settings.download_retry_ms.unwrap_or(DEFAULT_RETRY_MS);
-        Self { options, runtime, backoff: Backoff::new(limit_ms).into() }
+    pub fn new(files: ModelFiles<'a>, runtime: &'a Runtime) -> Self {
+        let limit_ms = files.retry_ms.unwrap_or(DEFAULT_RETRY_MS);
+        Self { files, runtime, backoff: Backoff::new(limit_ms).into() }
     }
 
     /// For a caller that shows no progress and cannot be aborted: it tries again only briefly.
@@ -44,7 +42,7 @@ impl<'a> Fetcher<'a> {
 
     /// Asks for `file` from `offset` on, until the server answers or it is time to give up.
     pub async fn open(&self, file: &str, offset: u64, on_wait: OnWait<'_>) -> Result<Opened, Stop> {
-        let url = file_url(self.options, file);
+        let url = self.files.file_url(file);
         loop {
             let doubt_pages = self.backoff.borrow().doubts_pages();
             let request = Source::open(self.runtime, &url, offset, doubt_pages);
@@ -67,10 +65,10 @@ impl<'a> Fetcher<'a> {
         &self,
         source: &mut Source,
         on_wait: OnWait<'_>,
-    ) -> Result<Option<Vec<u8>>, Setback> {
+    ) -> Result<Option<Uint8Array>, Setback> {
         let bytes = self.unless_silent(source.read(), on_wait).await?;
-        if let Some(bytes) = bytes.as_ref().filter(|bytes| !bytes.is_empty()) {
-            self.backoff.borrow_mut().moved(bytes.len() as u64);
+        if let Some(bytes) = bytes.as_ref().filter(|bytes| bytes.length() > 0) {
+            self.backoff.borrow_mut().moved(bytes.length().into());
         }
         Ok(bytes)
     }

@@ -1,4 +1,4 @@
-//! The right to write to a model's folder, which one tab or process has at a time.
+//! The right to write to a folder, which one tab or process has at a time.
 //!
 //! The holder sends heartbeats. Whoever waits shows their progress, and takes the lock if they stop.
 //! Every write goes through the lock, so a holder that was passed over can change nothing more.
@@ -8,34 +8,40 @@ use std::future::pending;
 
 use inbrowser_contract::engine::LoadProgress;
 use inbrowser_contract::engine::between::{receive, send};
-use inbrowser_js::{AbortOnDrop, sleep};
-use js_sys::{Date, Math};
-use wasm_bindgen::JsValue;
+use inbrowser_js::{AbortOnDrop, sleep, to_js};
+use js_sys::{Date, Math, Uint8Array};
 
-use super::Report;
-use super::cache::read_entry;
 use super::stall::{HEARTBEAT_MS, Heartbeat, StallWatch};
-use crate::runtime::{FolderLock, Store};
+use super::store::{FolderLock, Store, StoreError};
+use super::{clear, read_entry};
+use crate::Report;
 
 /// A waiter looks this often, or up to half as often, so that two do not stay in step.
 const POLL_MS: f64 = 150.0;
 
 /// A lock that was acquired. Dropping it releases it.
 pub struct Lock {
-    pub folder: FolderLock,
+    pub(super) folder: FolderLock,
     /// `None` once it is released.
     open: RefCell<Option<AbortOnDrop>>,
     heartbeat: RefCell<Heartbeat>,
 }
 
 impl Lock {
-    /// Waits for the lock of the folder `name`, and reports its holder's progress meanwhile.
-    pub async fn acquire(
+    /// Waits for the lock of the folder `name`, and takes it from a holder whose heartbeats stop.
+    ///
+    /// Work that may take seconds must run beside [`Self::until_lost`], which sends them.
+    pub async fn acquire(store: &Store, name: &str) -> Result<Self, StoreError> {
+        Self::acquire_with(store, name, StallWatch::for_load(0), &|_| {}).await
+    }
+
+    /// Waits until the lock is free or `watch` says to take it, and reports its holder's progress.
+    pub(super) async fn acquire_with(
         store: &Store,
         name: &str,
         mut watch: StallWatch,
         report: Report<'_>,
-    ) -> Result<Self, JsValue> {
+    ) -> Result<Self, StoreError> {
         let open = AbortOnDrop::default();
         let folder = store.open_lock(name, &open.signal())?;
         let (mut steal, mut shown) = (false, None);
@@ -58,8 +64,23 @@ impl Lock {
         Ok(lock)
     }
 
+    /// Replaces the file `name` whole, or not at all. The first write creates the folder.
+    pub async fn write(&self, name: &str, bytes: Uint8Array) -> Result<(), StoreError> {
+        Ok(self.folder.write(name, bytes).await?)
+    }
+
+    /// Removes every file but `names`, and with no `names` the folder.
+    pub async fn keep_only(&self, names: &[String]) -> Result<(), StoreError> {
+        Ok(self.folder.keep_only(to_js(&names)).await?)
+    }
+
+    /// Removes the folder, if it is there.
+    pub async fn clear(&self) -> Result<(), StoreError> {
+        Ok(clear(&self.folder).await?)
+    }
+
     /// Tells those who wait how far the download has come.
-    pub fn share(&self, progress: &LoadProgress) {
+    pub(crate) fn share(&self, progress: &LoadProgress) {
         self.heartbeat.borrow_mut().progress = Some(progress.clone());
         // A hidden page's timers are slowed, and its download is not.
         let last = self.heartbeat.borrow().at.unwrap_or_default();
@@ -80,7 +101,7 @@ impl Lock {
     }
 
     /// Lets the next one have the lock. One that is already lost stays lost.
-    pub fn release(&self) {
+    pub(super) fn release(&self) {
         if self.folder.is_held() {
             self.open.take();
         }

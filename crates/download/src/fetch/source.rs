@@ -3,41 +3,15 @@
 use futures::StreamExt;
 use futures::stream::{self, LocalBoxStream};
 use inbrowser_contract::Failure;
-use inbrowser_js::{AbortOnDrop, chunks, describe, get, retry_after_ms};
-use js_sys::encode_uri_component;
+use inbrowser_js::{AbortOnDrop, describe, get, js_chunks, retry_after_ms};
+use js_sys::Uint8Array;
 use wasm_bindgen::prelude::*;
 use web_sys::Response;
 
 use super::backoff::Setback;
 use super::refusal::{Refusal, refusal};
-use super::stop::download_failed;
-use crate::options::Options;
-use crate::runtime::Runtime;
-
-const HUB: &str = "https://huggingface.co";
-
-/// Where the model's files are, without the final slash.
-pub fn folder_url(options: &Options) -> String {
-    let model = &options.preset.model;
-    match &options.settings.weights_base_url {
-        Some(base) => format!("{}/{}", base.trim_end_matches('/'), encode_path(&model.model_id)),
-        None => {
-            let revision = encode_uri_component(model.revision.as_deref().unwrap_or("main"));
-            format!("{HUB}/{}/resolve/{revision}", encode_path(&model.model_id))
-        }
-    }
-}
-
-pub fn file_url(options: &Options, file: &str) -> String {
-    format!("{}/{}", folder_url(options), encode_path(file))
-}
-
-fn encode_path(path: &str) -> String {
-    path.split('/')
-        .map(|part| String::from(encode_uri_component(part)))
-        .collect::<Vec<_>>()
-        .join("/")
-}
+use crate::Runtime;
+use crate::stop::download_failed;
 
 /// What a request found.
 pub enum Opened {
@@ -57,7 +31,7 @@ pub struct Source {
     pub size: Option<u64>,
     /// Bytes to pass over, because the server ignored the range.
     skip: u64,
-    body: LocalBoxStream<'static, Result<Vec<u8>, JsValue>>,
+    body: LocalBoxStream<'static, Result<Uint8Array, JsValue>>,
     _open: AbortOnDrop,
 }
 
@@ -108,18 +82,20 @@ impl Source {
             size: length
                 .and_then(|length| (length.parse::<u64>().ok()? + offset).checked_sub(skip)),
             skip,
-            body: stream::iter(body).flat_map(chunks).boxed_local(),
+            body: stream::iter(body).flat_map(js_chunks).boxed_local(),
             _open: open,
         }))
     }
 
     /// The next bytes, or `None` at the end of the file.
-    pub async fn read(&mut self) -> Result<Option<Vec<u8>>, Setback> {
+    pub async fn read(&mut self) -> Result<Option<Uint8Array>, Setback> {
         let bytes = self.body.next().await.transpose();
         let mut bytes = bytes.map_err(|thrown| setback(&self.url, &thrown, Setback::Broken))?;
         if let Some(bytes) = &mut bytes {
-            self.skip -= bytes.drain(..self.skip.min(bytes.len() as u64) as usize).len() as u64;
-            self.offset += bytes.len() as u64;
+            let skipped = self.skip.min(bytes.length().into());
+            *bytes = bytes.subarray(skipped as u32, bytes.length());
+            self.skip -= skipped;
+            self.offset += u64::from(bytes.length());
         }
         Ok(bytes)
     }

@@ -4,22 +4,26 @@
 //! loaded whole it holds a checkpoint, and dropping that is the commit. It is also the folder's first
 //! file and its last, so whatever a killed process leaves can be listed and deleted.
 
+pub mod context;
+pub mod inventory;
+pub mod lock;
+pub mod stall;
+pub mod store;
+pub mod writer;
+
 use futures::stream::{self, Stream, StreamExt};
 use inbrowser_contract::engine::between::{Footprint, send};
 use inbrowser_contract::engine::{Dtype, ModelRef};
 use inbrowser_js::to_js;
 use js_sys::Uint8Array;
 use serde::{Deserialize, Serialize};
-use wasm_bindgen::{JsCast, JsValue};
-use xxhash_rust::xxh64::xxh64;
+use wasm_bindgen::JsValue;
 
-use super::Report;
-use super::download::Resume;
-use super::lock::Lock;
-use super::source::folder_url;
-use super::stall::StallWatch;
-use crate::options::Options;
-use crate::runtime::{FolderLock, Runtime, Store};
+use self::lock::Lock;
+use self::stall::StallWatch;
+use self::store::{FolderLock, Store, StoreError};
+use crate::download::Resume;
+use crate::{ModelFiles, Report};
 
 const VERSION: u32 = 1;
 const ENTRY: &str = "entry.json";
@@ -73,10 +77,15 @@ impl Entry {
     }
 }
 
-/// Removes a model's folder, if it is there.
-pub async fn clear(folder: &FolderLock) -> Result<(), JsValue> {
+/// Removes a folder, if it is there. Its entry goes last.
+async fn clear(folder: &FolderLock) -> Result<(), JsValue> {
     folder.keep_only(to_js(&[ENTRY])).await?;
     folder.keep_only(js_sys::Array::new().into()).await
+}
+
+/// Removes a folder under its lock. A holder that stands still is not waited for.
+async fn delete(store: &Store, folder: &str) -> Result<(), StoreError> {
+    Lock::acquire_with(store, folder, StallWatch::for_delete(), &|_| {}).await?.clear().await
 }
 
 pub struct Cache {
@@ -88,24 +97,9 @@ pub struct Cache {
 
 impl Cache {
     /// The model's place in the cache, unless it is not to be cached.
-    pub fn of(options: &Options, runtime: &Runtime) -> Option<Self> {
-        let preset = &options.preset;
-        let weights = preset.model.file.as_deref().unwrap_or("model.safetensors");
-        let hash = preset.files.as_ref().and_then(|files| files.get(weights)?.sha256.clone());
-        let url = folder_url(options);
-        // Files in a local folder are edited in place, and nothing would show that.
-        if options.settings.cache == Some(false) || (hash.is_none() && url.starts_with("file:")) {
-            return None;
-        }
-        // With a known hash it is the same model from any host.
-        let identity = send(&(&preset.model, preset.dtype, hash.unwrap_or(url)));
-        let folder = format!("{:016x}", xxh64(identity.as_bytes(), 0));
-        Some(Self {
-            store: runtime.store(),
-            folder,
-            model: preset.model.clone(),
-            dtype: preset.dtype,
-        })
+    pub fn of(files: ModelFiles<'_>, store: Store) -> Option<Self> {
+        let folder = files.cache_folder()?;
+        Some(Self { store, folder, model: files.model.clone(), dtype: files.dtype })
     }
 
     pub async fn entry(&self) -> Option<Entry> {
@@ -114,7 +108,7 @@ impl Cache {
 
     /// Waits for the right to write. `None` means that there is no storage to write to.
     pub async fn lock(&self, watch: StallWatch, report: Report<'_>) -> Option<Lock> {
-        Lock::acquire(&self.store, &self.folder, watch, report).await.ok()
+        Lock::acquire_with(&self.store, &self.folder, watch, report).await.ok()
     }
 
     pub fn new_entry(
@@ -130,17 +124,13 @@ impl Cache {
     /// The shards in order, read a few ahead. One that cannot be read whole is `None`.
     pub fn shards(&self, entry: &Entry) -> impl Stream<Item = Option<Uint8Array>> {
         let read = move |(name, length): (String, u32)| async move {
-            read(&self.store, &self.folder, &name).await.filter(|shard| shard.length() == length)
+            self.store.read(&self.folder, &name).await.filter(|shard| shard.length() == length)
         };
         stream::iter(entry.shard_files()).map(read).buffered(4)
     }
 }
 
-async fn read(store: &Store, folder: &str, name: &str) -> Option<Uint8Array> {
-    Some(store.read(folder, name).await.ok()?.unchecked_into())
-}
-
 pub async fn read_entry(store: &Store, folder: &str) -> Option<Entry> {
-    let entry: Entry = serde_json::from_slice(&read(store, folder, ENTRY).await?.to_vec()).ok()?;
+    let entry: Entry = serde_json::from_slice(&store.read(folder, ENTRY).await?.to_vec()).ok()?;
     (entry.version == VERSION).then_some(entry)
 }

@@ -2,7 +2,9 @@
 
 use inbrowser_contract::{ErrorCode, Failure};
 
+/// Why a load ended early.
 pub enum Stop {
+    /// No wait would mend it.
     Failed(Failure),
     /// The network or the server was down for longer than the download waits.
     GaveUp(Failure),
@@ -11,6 +13,7 @@ pub enum Stop {
 }
 
 impl Stop {
+    /// The code of its [`Failure`].
     pub fn code(&self) -> ErrorCode {
         match self {
             Self::Failed(failure) | Self::GaveUp(failure) => failure.code,
