@@ -47,7 +47,7 @@ async function score(build, preset, { reference = preset, base = '/models/-', co
       );
       return {
         ...(await compare(chats, oracle, (chat) => stepLogits(model, chat))),
-        prompts: chats.map(({ messages }) => [...model.prompt(JSON.stringify(messages))]),
+        prompts: chats.map(({ messages }) => model.prompt(messages)),
         sameInAnyBatch: others.every((other) => whole.every((bits, i) => bits === other[i])),
       };
     },

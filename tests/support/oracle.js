@@ -8,19 +8,23 @@ export async function loadBuild(build, preset, base) {
   const open = async (name) => {
     const glue = (await import(`/pkg/wasm/${name}.factory.js`)).default();
     await glue.default({ module_or_path: `/pkg/wasm/${name}_bg.wasm` });
-    return glue;
+    const module = glue.open();
+    return (call, bytes) => module.call(JSON.stringify(call), bytes);
   };
-  const importer = (await open('weights')).open();
-  const call = (what, bytes) => importer.call(JSON.stringify(what), bytes);
-  call({ begin: preset });
-  const loader = (await open(build)).newLoader(undefined, preset.capabilities.contextWindow);
-  const next = () => JSON.parse(call('remaining'))[0];
+  const [importer, model] = [await open('weights'), await open(build)];
+  importer({ begin: preset });
+  model({ load: { context_window: preset.capabilities.contextWindow } });
+  const next = () => JSON.parse(importer('remaining'))[0];
   for (let wanted = next(); wanted; wanted = next()) {
     const { body } = await fetch(`${base}/${preset.model.modelId}/${wanted.file}`);
-    for await (const bytes of body) loader.push(call('push', bytes));
-    loader.push(call('endFile'));
+    for await (const bytes of body) model('push', importer('push', bytes));
+    model('push', importer('endFile'));
   }
-  return loader.finish();
+  model('finish');
+  return {
+    evaluate: (tokens, batch, wanted) => model({ evaluate: { tokens, batch, wanted } }),
+    prompt: (messages) => JSON.parse(model({ prompt: messages })),
+  };
 }
 
 /** A loaded build's logits at every step of a reference chat, fed the reference's own tokens. */

@@ -18,7 +18,7 @@ impl Importer {
         let message = "The server was silent when asked for weights_bg.wasm. Load again.";
         let opening = before(sleep(SILENCE_MS), runtime.open_weights()).await;
         let opened = opening.ok_or_else(|| Failure::new(ErrorCode::WasmUnavailable, message))?;
-        Module::opened(opened).map(Self)
+        inbrowser_js::opened(opened).map(Self)
     }
 
     pub fn begin(&self, files: ModelFiles<'_>) -> Result<(), Failure> {

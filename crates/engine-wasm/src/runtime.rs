@@ -1,5 +1,6 @@
 //! What TypeScript lends to the engine: `Runtime` in pkg/src/local/runtime.ts.
 
+use js_sys::Function;
 use wasm_bindgen::prelude::*;
 use web_sys::AbortSignal;
 
@@ -21,4 +22,15 @@ extern "C" {
     ) -> Result<JsValue, JsValue>;
     #[wasm_bindgen(method, catch, js_name = openGrammar)]
     pub async fn open_grammar(this: &Runtime) -> Result<JsValue, JsValue>;
+    #[wasm_bindgen(method)]
+    pub fn prefetch(this: &Runtime);
+    #[wasm_bindgen(method, js_name = collectGarbage)]
+    pub fn collect_garbage(this: &Runtime);
+    #[wasm_bindgen(method, catch, js_name = joinTabs)]
+    pub fn join_tabs(
+        this: &Runtime,
+        name: &str,
+        hear: JsValue,
+        closed: &AbortSignal,
+    ) -> Result<Function, JsValue>;
 }

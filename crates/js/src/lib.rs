@@ -13,7 +13,7 @@ mod value;
 pub use abort::{AbortOnDrop, aborted, check_signal, unless_aborted};
 pub use body::{chunks, js_chunks};
 pub use iterator::{EventPull, OnClosed, iterate, iterate_call, iterate_call_then};
-pub use module::Module;
+pub use module::{Module, opened};
 pub use task::{AsyncContext, promise, spawn};
 pub use timer::{retry_after_ms, sleep, sleep_in_background};
 pub use turn::abortable_turn;

@@ -21,13 +21,13 @@ extern "C" {
     fn call_raw(this: &Module, call: &str, attached: &JsValue) -> Result<JsValue, JsValue>;
 }
 
-impl Module {
-    /// The module that TypeScript was asked to open.
-    pub fn opened(result: Result<JsValue, JsValue>) -> Result<Self, Failure> {
-        let unavailable = |thrown| to_failure(&thrown, ErrorCode::WasmUnavailable);
-        result.map(JsCast::unchecked_into).map_err(unavailable)
-    }
+/// The [`Module`], or the object around one, that TypeScript was asked to open.
+pub fn opened<T: JsCast>(result: Result<JsValue, JsValue>) -> Result<T, Failure> {
+    let unavailable = |thrown| to_failure(&thrown, ErrorCode::WasmUnavailable);
+    result.map(JsCast::unchecked_into).map_err(unavailable)
+}
 
+impl Module {
     /// Makes a call whose reply is JSON.
     pub fn call<Reply: DeserializeOwned>(&self, call: &impl Serialize) -> Result<Reply, Failure> {
         receive(&self.call_with(call, &JsValue::UNDEFINED)?.as_string().unwrap_or_default())

@@ -4,8 +4,8 @@ import type { Backend } from '../../wasm/engine.js';
 import plainGlue from '../../wasm/model.factory.js';
 import relaxedGlue from '../../wasm/model-relaxed.factory.js';
 import threadsGlue from '../../wasm/model-threads.factory.js';
-import { instantiate } from '../wasm.ts';
 import type { Assets } from './assets.ts';
+import type { Modules } from './modules.ts';
 import { startHelper } from './threads.ts';
 import type { Port } from './types.ts';
 
@@ -19,7 +19,8 @@ export interface ModelInstance {
   memory: WebAssembly.Memory;
   /** How many threads started, the caller's included. */
   threads: Promise<number>;
-  newLoader(chatTemplate: string | undefined, contextWindow: number): object;
+  /** What the Rust core calls. */
+  module: object;
 }
 
 /** What a helper thread needs. */
@@ -66,6 +67,7 @@ export function foreseeModel(threads: number): { backend: Backend; threads: numb
 
 export async function openModel(
   assets: Assets,
+  modules: Modules,
   threads: number,
   closed: AbortSignal,
 ): Promise<ModelInstance> {
@@ -73,7 +75,7 @@ export async function openModel(
     const memory = sharedMemory();
     if (!memory) break;
     const glue = THREADED[build]();
-    await instantiate(new URL(assets[build]), (source) => glue.default({ ...source, memory }));
+    await modules.instantiate(assets[build], (source) => glue.default({ ...source, memory }));
     if (!glue.selfCheck()) continue;
 
     const work: Work = { build, memory, module: glue.openPool(threads, mayBlock()) };
@@ -85,12 +87,12 @@ export async function openModel(
       backend: backendOf(build),
       memory,
       threads: Promise.all(helpers).then((started) => 1 + started.filter(Boolean).length),
-      newLoader: glue.newLoader,
+      module: glue.open(),
     };
   }
   const glue = plainGlue();
-  const { memory } = await instantiate(new URL(assets.model), glue.default);
-  return { backend: 'simd', memory, threads: Promise.resolve(1), newLoader: glue.newLoader };
+  const { memory } = await modules.instantiate(assets.model, glue.default);
+  return { backend: 'simd', memory, threads: Promise.resolve(1), module: glue.open() };
 }
 
 /** The life of a helper thread, which ends when the pool closes. */
@@ -101,7 +103,7 @@ export function serveModel({ build, module, memory }: Work, port: Port): void {
   try {
     glue.serve();
   } catch {
-    glue.abandonRun();
+    glue.poisonPool();
   }
   endSelf();
 }

@@ -1,69 +1,90 @@
-//! The grammar module, which an engine loads with its first schema or tool.
+//! The grammar's module, which an engine opens with its first schema or tool, and again after a trap.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
+use inbrowser_contract::engine::between::{GrammarCall, GrammarRequest, ModelCall, TurnId};
 use inbrowser_contract::{ErrorCode, Failure};
+use inbrowser_js::{Module, opened};
 use tokio::sync::Mutex;
 use wasm_bindgen::JsValue;
 
-use crate::modules::{Grammar, Matcher, Owned, Vocabulary, failure, opened};
+use super::Direct;
 use crate::runtime::Runtime;
 
 #[derive(Default)]
 pub struct Grammars {
-    loaded: RefCell<Option<(Grammar, Option<Vocabulary>)>>,
-    /// Requests that come at once share one download.
+    module: RefCell<Option<Module>>,
+    has_vocabulary: Cell<bool>,
+    /// Requests that come at once share one instance.
     opening: Mutex<()>,
+}
+
+/// One turn's place in the grammar's module.
+pub struct Matcher {
+    module: Module,
+    turn: TurnId,
+}
+
+impl Matcher {
+    pub fn module(&self) -> &JsValue {
+        &self.module
+    }
+}
+
+impl Drop for Matcher {
+    fn drop(&mut self) {
+        // It fails only in an instance that has trapped, and that is thrown away whole.
+        let _ = self.module.call_with(&GrammarCall::End(self.turn), &JsValue::UNDEFINED);
+    }
 }
 
 impl Grammars {
     /// Refuses a request whose schemas cannot be enforced. It needs no model.
-    pub async fn check(&self, runtime: &Runtime, request: &str) -> Result<(), Failure> {
-        let _alone = self.opening.lock().await;
-        if self.loaded.borrow().is_none() {
-            let module = opened(runtime.open_grammar().await)?;
-            self.loaded.replace(Some((module, None)));
-        }
-        self.call(|(module, _)| module.check(request).map_err(failure))
-    }
-
-    /// The matcher of a checked request. `tokens` gives the model's tokenizer and end tokens.
-    pub fn matcher(
-        &self,
-        request: &str,
-        tokens: impl FnOnce() -> Result<(JsValue, JsValue), Failure>,
-    ) -> Result<Owned<Matcher>, Failure> {
-        self.call(|(module, vocabulary)| {
-            let vocabulary = match vocabulary {
-                Some(vocabulary) => vocabulary,
-                None => {
-                    let (json, ends) = tokens()?;
-                    vocabulary.insert(module.vocabulary(&json, &ends).map_err(failure)?)
-                }
-            };
-            vocabulary.matcher(request).map(Owned).map_err(failure)
-        })
+    pub async fn check(&self, runtime: &Runtime, request: &GrammarRequest) -> Result<(), Failure> {
+        let check = GrammarCall::Check(Box::new(request.clone()));
+        self.call(&self.open(runtime).await?, &check, &JsValue::UNDEFINED)
     }
 
     pub fn unload(&self) {
-        self.loaded.take();
+        self.module.take();
     }
 
-    fn call<T>(
-        &self,
-        call: impl FnOnce(&mut (Grammar, Option<Vocabulary>)) -> Result<T, Failure>,
-    ) -> Result<T, Failure> {
-        let gone = || {
-            Failure::new(
-                ErrorCode::Crashed,
-                "An earlier schema crashed the grammar. Send this again.",
-            )
-        };
-        let mut loaded = self.loaded.take().ok_or_else(gone)?;
-        let result = call(&mut loaded);
-        if !result.as_ref().is_err_and(|failure| failure.code == ErrorCode::Crashed) {
-            self.loaded.replace(Some(loaded));
+    async fn open(&self, runtime: &Runtime) -> Result<Module, Failure> {
+        let _alone = self.opening.lock().await;
+        if let Some(module) = &*self.module.borrow() {
+            return Ok(module.clone());
         }
-        result
+        let module: Module = opened(runtime.open_grammar().await)?;
+        self.module.replace(Some(module.clone()));
+        self.has_vocabulary.set(false);
+        Ok(module)
+    }
+
+    fn call(&self, module: &Module, call: &GrammarCall, attached: &JsValue) -> Result<(), Failure> {
+        let failure = module.call_with(call, attached).err();
+        if failure.as_ref().is_some_and(|failure| failure.code == ErrorCode::Crashed) {
+            self.unload();
+        }
+        failure.map_or(Ok(()), Err)
+    }
+}
+
+impl Direct {
+    /// The matcher of a checked request, for the model that is loaded.
+    pub(super) async fn start_matcher(
+        &self,
+        turn: TurnId,
+        request: GrammarRequest,
+    ) -> Result<Matcher, Failure> {
+        let (grammars, nothing) = (&self.grammars, &JsValue::UNDEFINED);
+        let module = grammars.open(&self.runtime).await?;
+        if !grammars.has_vocabulary.get() {
+            let end_tokens = self.with_model(|model| model.call(&ModelCall::EndTokens))?;
+            let tokenizer = self.call_model(&ModelCall::Tokenizer, nothing)?;
+            grammars.call(&module, &GrammarCall::Vocabulary(end_tokens), &tokenizer)?;
+            grammars.has_vocabulary.set(true);
+        }
+        grammars.call(&module, &GrammarCall::Start(turn, Box::new(request)), nothing)?;
+        Ok(Matcher { module, turn })
     }
 }

@@ -51,8 +51,7 @@ impl<B: Backend> Scheduler<B> {
         constraint: Option<Box<dyn Constraint>>,
         now: f64,
     ) -> Result<()> {
-        let usual = if request.prefill { Priority::Background } else { Priority::Normal };
-        let (id, priority) = (request.id, request.opts.priority.unwrap_or(usual));
+        let (id, priority) = (request.id, request.priority());
         let turn = Turn::new(Arc::clone(&self.chat), request, constraint, now)?;
         self.queue.push(Slot::new(id, priority, turn));
         Ok(())

@@ -30,6 +30,10 @@ export interface Device {
   isOnline(): boolean;
   /** Resolves after the thread has read its messages. */
   pause(): Promise<void>;
+  /** Joins the site's other engines of this `name` until `closed`. Returns the way to tell them something. */
+  joinTabs(name: string, hear: (message: unknown) => void, closed: AbortSignal): (message: unknown) => void;
+  /** Asks that a model's memory, which nothing refers to any more, be returned soon. */
+  collectGarbage(): void;
   /** Calls back with each message, and with the cause if the other end dies. Returns the undo. */
   listen(port: Port, onMessage: (message: unknown) => void, onFailure?: (cause: string) => void): () => void;
 }

@@ -19,6 +19,10 @@ export const isOnline: Device['isOnline'] = () => true;
 export const mayBlock = (): boolean => true;
 export const pause: Device['pause'] = () => setImmediate();
 
+// Node has no tabs, and a server's engine must not wait for its weights.
+export const joinTabs: Device['joinTabs'] = () => () => {};
+export const collectGarbage: Device['collectGarbage'] = () => {};
+
 /** What has no scheme is a path. A scheme has two letters or more, unlike a Windows drive. */
 export function resolveUrl(url: string | URL): string {
   return /^[a-z]{2,}:/i.test(String(url)) ? String(url) : pathToFileURL(String(url)).href;

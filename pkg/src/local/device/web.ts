@@ -25,6 +25,15 @@ export const pause: Device['pause'] = () =>
     port2.postMessage(0);
   });
 
+export const joinTabs: Device['joinTabs'] = (name, hear, closed) => {
+  const channel = new BroadcastChannel(`inbrowser/${name}/weights`);
+  channel.onmessage = ({ data }) => hear(data);
+  closed.addEventListener('abort', () => channel.close());
+  return (message) => channel.postMessage(message);
+};
+
+export const collectGarbage: Device['collectGarbage'] = () => {};
+
 export function startWorker(url: string): Port {
   if (new URL(url).origin === self.origin) return new Worker(url, { type: 'module' });
   // A worker's script must be of the page's origin, but may import one that is not.

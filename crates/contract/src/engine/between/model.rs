@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::ModelMessage;
-use crate::engine::{EngineEvent, GenerateOpts, ThinkingTags};
+use crate::engine::{EngineEvent, GenerateOpts, Priority, ThinkingTags};
 
 /// Names a turn in the model's module and in the grammar's. A later turn has a higher one.
 pub type TurnId = u32;
@@ -62,6 +62,14 @@ pub struct TurnRequest {
     pub prefill: bool,
     /// The seed where the caller gave none, and the source of the tool calls' ids.
     pub entropy: u32,
+}
+
+impl TurnRequest {
+    /// The caller's, or else `normal` for an answer and `background` for a prefill.
+    pub fn priority(&self) -> Priority {
+        let usual = if self.prefill { Priority::Background } else { Priority::Normal };
+        self.opts.priority.unwrap_or(usual)
+    }
 }
 
 /// What has come of the model's work.
