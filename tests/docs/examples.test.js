@@ -89,5 +89,7 @@ test("the engine's first examples run as they stand", async (t) => {
   assert.match(await lastLog('engine.md'), /Paris/);
   assert.deepEqual(await lastLog('structured.md'), { name: 'Maria', age: 31 });
   assert.equal((await lastLog('../README.md')).finishReason, 'stop');
+  assert.equal((await lastLog('concurrency.md')).filter((fact) => fact.length > 10).length, 3);
+  assert.match(await lastLog('context.md'), /^[3-9]\d of \d+ tokens/);
   assert.equal(await lastLog('cache.md'), 'On this device');
 });

@@ -14,6 +14,7 @@ for (const { name, needs, open } of otherBrowsers) {
     runInPage(open, [
       ['cache', 'createWorkerEngine'],
       ['engine', 'createWorkerEngine'],
+      ['many', 'createWorkerEngine', /saved|priority/],
       ['client', 'createResumableClient'],
     ]),
   );

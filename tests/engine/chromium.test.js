@@ -13,6 +13,7 @@ describe('the engine in Chromium', () =>
     ['cache', 'createWorkerEngine'],
     ['engine', 'createWorkerEngine'],
     ['engine', 'createEngine'],
+    ['many', 'createWorkerEngine'],
     ['worker', 'createWorkerEngine'],
   ]));
 

@@ -12,6 +12,7 @@ import { cases as cacheCases } from './inside/cache.js';
 import { read, sleep, until, user } from './inside/check.js';
 import { runCase } from './inside/context.js';
 import { cases } from './inside/engine.js';
+import { cases as manyCases } from './inside/many.js';
 import { startSite } from './site.js';
 
 const scratch = mkdtempSync(join(tmpdir(), 'inbrowser-'));
@@ -34,8 +35,8 @@ async function hello(options) {
   return text;
 }
 
-for (const [name, run] of Object.entries({ ...cacheCases, ...cases })) {
-  if (/cached|abort|threads|dispose/.test(name)) {
+for (const [name, run] of Object.entries({ ...cacheCases, ...cases, ...manyCases })) {
+  if (/cached|abort|threads|dispose|saved/.test(name)) {
     test(`in Node: ${name}`, () => runCase(local, 'createWorkerEngine', site.url, run));
   }
 }

@@ -8,6 +8,7 @@ import { smollm2_1_7b, smollm2_135m, smollm2_360m } from 'inbrowser/local';
 import { launchChromium } from '../../scripts/browser.ts';
 import { fetchModel, modelsDir } from '../../scripts/models.ts';
 import { until } from './inside/check.js';
+import { equip } from './page-with-engine.js';
 import { startSite } from './site.js';
 
 const site = await startSite();
@@ -17,26 +18,11 @@ after(async () => {
   site.close();
 });
 
-/** A page with `local`, the helpers of inside/, and `start(changes)`, which makes an engine of `preset`. */
 async function pageFor(t, preset) {
-  await fetchModel(preset.model);
   const page = await browser.newPage();
   t.after(() => page.close());
   await page.goto(site.url);
-  await page.evaluate(async (preset) => {
-    const local = await import('/pkg/dist/local.js');
-    const options = { ...preset, weightsBaseUrl: '/models/-' };
-    Object.assign(
-      window,
-      await import('/tests/engine/inside/check.js'),
-      await import('/tests/engine/inside/worker.js'),
-    );
-    Object.assign(window, {
-      local,
-      start: (changes, kind = 'createWorkerEngine') => local[kind]({ ...options, ...changes }),
-    });
-  }, preset);
-  return page;
+  return equip(page, preset);
 }
 
 const object = (properties, required = Object.keys(properties)) => ({
@@ -92,7 +78,8 @@ test('200 sampled answers validate against their schemas, or end with length', a
       after: (await ask('report')).files,
     };
   }, SCHEMAS);
-  assert.deepEqual(after, [...before, 'grammar_bg.wasm']);
+  // The grammar is compiled once, and only when it is needed.
+  assert.deepEqual(after, [...before, 'kept']);
 
   const validators = SCHEMAS.map((schema) => new Ajv().compile(schema));
   const finished = SCHEMAS.map(() => 0);

@@ -81,12 +81,14 @@ export const cases = {
 
   async 'an abort or a break stops the work within 200 ms, and leaves no trace'({ shared: engine, create }) {
     const fresh = (await read(create().generate(COUNT, FEW))).text;
-    await engine.ensureReady();
+    await read(engine.generate(COUNT, FEW));
     async function after(how, stop) {
       const stopped = await stop();
+      // It would wait for any work that went on, and its own prompt is cached.
+      const turn = engine.generate(COUNT, { ...FEW, priority: 'background' });
       let waited;
-      const next = await read(engine.generate(COUNT, FEW), () => (waited ??= performance.now() - stopped));
-      ok(waited - next.end.prefillMs < 200, `${how}: the next answer began after ${waited} ms`);
+      const next = await read(turn, () => (waited ??= performance.now() - stopped));
+      ok(waited < 200, `${how}: the next answer began after ${waited} ms`);
       equal(next.text, fresh);
     }
     async function abort(turn, controller) {
@@ -103,7 +105,7 @@ export const cases = {
       controller.abort();
       return abort(engine.generate(long('one'), { signal: controller.signal }), controller);
     });
-    await after('prefilling, with another queued', async () => {
+    await after('prefilling, with another waiting', async () => {
       const [running, queued] = [new AbortController(), new AbortController()];
       const turns = [
         engine.generate(long('two'), { signal: running.signal }),
@@ -139,7 +141,7 @@ export const cases = {
     );
   },
 
-  async 'answers asked for at once run in order, and an unread one holds nobody up'({ shared: engine }) {
+  async 'answers asked for at once run together, and an unread one holds nobody up'({ shared: engine }) {
     const chats = [COUNT, STORY, user('Name three fruits.')];
     const alone = [];
     for (const chat of chats) alone.push((await read(engine.generate(chat, FEW))).text);
@@ -152,7 +154,7 @@ export const cases = {
       together.map(({ text }) => text),
       alone,
     );
-    equal(order, order.toSorted());
+    ok(order.lastIndexOf(0) > order.indexOf(2), `the last begins before the first ends: ${order}`);
     equal((await read(unread)).text, alone[1]);
   },
 

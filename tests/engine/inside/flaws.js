@@ -22,14 +22,22 @@ const TRAP = [
 const trap = new WebAssembly.Instance(new WebAssembly.Module(new Uint8Array(TRAP))).exports.f;
 
 const [memories, files] = [[], []];
-let runs = 0;
+let [runs, matches] = [0, 0];
 WebAssembly.instantiateStreaming = async (response, imports) => {
+  // A file that the engine has kept in memory has no URL.
+  const file = response.url.split('/').at(-1) || 'kept';
   const { instance, module } = await instantiateStreaming(response, imports);
   const exports = { ...instance.exports };
-  files.push(response.url.split('/').at(-1));
+  files.push(file);
   memories.push(exports.memory);
-  if (exports.model_run && flaws.has('trap')) {
-    exports.model_run = (...args) => (++runs === 3 ? trap() : instance.exports.model_run(...args));
+  if (exports.module_call && (flaws.has('trap') || flaws.has('grammarTrap'))) {
+    exports.module_call = (self, text, length, ...rest) => {
+      const call = new TextDecoder().decode(new Uint8Array(exports.memory.buffer, text, length).slice());
+      if (flaws.has('trap') && call.startsWith('{"run"') && ++runs === 3) trap();
+      // A text past the memory's end makes the module trap inside the call.
+      const broken = flaws.has('grammarTrap') && call.includes('Allowed') && ++matches === 5;
+      return instance.exports.module_call(self, broken ? 2 ** 31 : text, length, ...rest);
+    };
   }
   if (exports.selfCheck && flaws.has('wrongDot') && response.url.includes('relaxed'))
     exports.selfCheck = () => 0;
@@ -43,6 +51,7 @@ channel.onmessage = ({ data }) => {
   if (data === 'report' && files.length > 0) {
     channel.postMessage({
       files,
+      modelBytes: memories[files.findIndex((file) => file.startsWith('model'))]?.buffer.byteLength,
       bytes: memories.reduce((sum, memory) => sum + memory.buffer.byteLength, 0),
     });
   }
