@@ -1,5 +1,7 @@
 //! The importer, which packs a model's files. It is a WebAssembly module of its own, weights-wasm.
 
+use std::borrow::Cow;
+
 use inbrowser_contract::engine::between::{Footprint, ImportCall, Wanted};
 use inbrowser_contract::{ErrorCode, Failure, before};
 use inbrowser_js::{Module, sleep};
@@ -22,12 +24,13 @@ impl Importer {
     }
 
     pub fn begin(&self, files: ModelFiles<'_>) -> Result<(), Failure> {
-        let (model, dtype, files) = (files.model.clone(), files.dtype, files.known.cloned());
+        let (model, dtype, files) =
+            (Cow::Borrowed(files.model), files.dtype, files.known.map(Cow::Borrowed));
         self.call(&ImportCall::Begin { model, dtype, files }).map(drop)
     }
 
     pub fn resume(&self, checkpoint: &str) -> Result<(), Failure> {
-        self.call(&ImportCall::Resume(checkpoint.to_owned())).map(drop)
+        self.call(&ImportCall::Resume(checkpoint.into())).map(drop)
     }
 
     pub fn remaining(&self) -> Result<Vec<Wanted>, Failure> {

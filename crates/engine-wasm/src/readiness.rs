@@ -6,9 +6,11 @@ use std::pin::pin;
 use futures::channel::{mpsc, oneshot};
 use futures::{FutureExt, StreamExt, future, stream};
 use inbrowser_contract::engine::LoadProgress;
+use inbrowser_contract::engine::between::receive;
 use inbrowser_contract::{ErrorCode, Failure, before};
 use inbrowser_download::{Store, is_any_cached};
 use inbrowser_js::{from_js, get, sleep, spawn};
+use js_sys::JSON;
 use wasm_bindgen::JsValue;
 
 use crate::emitter::EngineError;
@@ -68,7 +70,9 @@ async fn stuck_without_model(engine: &ForeignEngine, store: &Store) {
 }
 
 fn is_downloading(step: JsValue) -> bool {
-    match from_js("progress", step) {
+    // The cache already reads a step from JSON, and a second reader would add to the download.
+    let json = JSON::stringify(&step).ok().and_then(|json| json.as_string());
+    match receive(&json.unwrap_or_default()) {
         Ok(LoadProgress::Fetch { fraction, waiting, .. }) => fraction < 1.0 || waiting.is_some(),
         _ => false,
     }

@@ -31,7 +31,8 @@ impl Import {
     fn answer(&mut self, call: ImportCall, attached: &Uint8Array) -> Result<JsValue, Failure> {
         Ok(match call {
             ImportCall::Begin { model, dtype, files } => {
-                self.importer = Some(Importer::of(&model, dtype, files.unwrap_or_default()));
+                let known = files.unwrap_or_default().into_owned();
+                self.importer = Some(Importer::of(&model, dtype, known));
                 JsValue::UNDEFINED
             }
             ImportCall::Resume(checkpoint) => {

@@ -12,7 +12,7 @@ pub mod store;
 pub mod writer;
 
 use futures::stream::{self, Stream, StreamExt};
-use inbrowser_contract::engine::between::{Footprint, send};
+use inbrowser_contract::engine::between::{Footprint, receive, send};
 use inbrowser_contract::engine::{Dtype, ModelRef};
 use inbrowser_js::to_js;
 use js_sys::Uint8Array;
@@ -131,6 +131,7 @@ impl Cache {
 }
 
 pub async fn read_entry(store: &Store, folder: &str) -> Option<Entry> {
-    let entry: Entry = serde_json::from_slice(&store.read(folder, ENTRY).await?.to_vec()).ok()?;
+    let bytes = store.read(folder, ENTRY).await?.to_vec();
+    let entry: Entry = receive(str::from_utf8(&bytes).ok()?).ok()?;
     (entry.version == VERSION).then_some(entry)
 }

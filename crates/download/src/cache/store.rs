@@ -1,8 +1,8 @@
 //! The device's storage: `Store` and `FolderLock` in pkg/src/local/device/device.ts, which states
 //! what each method promises.
 
-use inbrowser_js::{describe, from_js};
-use js_sys::Uint8Array;
+use inbrowser_js::describe;
+use js_sys::{Array, Uint8Array};
 use wasm_bindgen::prelude::*;
 use web_sys::AbortSignal;
 
@@ -50,8 +50,8 @@ impl Store {
 
     /// The folders' names. Where there is no storage, there are none.
     pub(super) async fn folders(&self) -> Vec<String> {
-        let names = self.folders_raw().await.ok();
-        names.and_then(|names| from_js("folders", names).ok()).unwrap_or_default()
+        let Ok(names) = self.folders_raw().await else { return Vec::new() };
+        names.unchecked_into::<Array>().iter().filter_map(|name| name.as_string()).collect()
     }
 }
 

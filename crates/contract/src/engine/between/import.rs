@@ -1,5 +1,6 @@
 //! What may be asked of the importer, weights-wasm.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -9,18 +10,18 @@ use crate::engine::{Dtype, FileInfo, ModelRef};
 /// A call to the importer. The first is `Begin` or `Resume`.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum ImportCall {
+pub enum ImportCall<'a> {
     /// Starts on a model's first file.
     Begin {
         /// Which model.
-        model: ModelRef,
+        model: Cow<'a, ModelRef>,
         /// How to pack it.
         dtype: Dtype,
         /// The files that are known in advance, by name.
-        files: Option<BTreeMap<String, FileInfo>>,
+        files: Option<Cow<'a, BTreeMap<String, FileInfo>>>,
     },
     /// Goes on from a reply to `Checkpoint`.
-    Resume(String),
+    Resume(Cow<'a, str>),
     /// Replies with the list of [`Wanted`](super::Wanted) files, the next one first.
     Remaining,
     /// The next bytes of the wanted file are attached. Replies with the bytes that it packed.
