@@ -18,6 +18,7 @@ export function engineEvents(opening: Promise<EventPull>): AsyncIterableIterator
     kind: 'error',
     message,
     code,
-    recoverable: code !== 'disposed',
+    // The call never reached the core, which judges all that do. The next one starts afresh.
+    recoverable: true,
   }));
 }

@@ -142,8 +142,8 @@ pub struct EngineUsage {
 
 impl From<Failure> for EngineEvent {
     fn from(Failure { code, message }: Failure) -> Self {
-        let recoverable = !matches!(code, ErrorCode::Disposed | ErrorCode::WorkerFailed);
-        Self::Error { message, code, recoverable }
+        // After any other failure, the next call loads the model or connects to its worker afresh.
+        Self::Error { message, code, recoverable: code != ErrorCode::Disposed }
     }
 }
 
