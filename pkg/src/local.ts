@@ -16,7 +16,7 @@ import { directEngine } from './local/direct-engine.ts';
 import { hostEngine } from './local/host.ts';
 import { foreseeModel } from './local/model.ts';
 import { createRuntime } from './local/runtime.ts';
-import type { Engine, EngineOptions, Port } from './local/types.ts';
+import type { CustomEngine, Engine, EngineOptions, Port } from './local/types.ts';
 import { workerEngine } from './local/worker-engine.ts';
 import { modelEvents, snapshot } from './turn.ts';
 
@@ -37,7 +37,7 @@ export type {
   WaitReason,
 } from '../wasm/engine.js';
 export * from './local/presets.ts';
-export type { Engine, EngineMessage, EngineOptions, GenerateOpts } from './local/types.ts';
+export type { CustomEngine, Engine, EngineMessage, EngineOptions, GenerateOpts } from './local/types.ts';
 
 /** Room for the longest chat and the largest schemas that an engine takes. */
 const MAX_REQUEST_CHARS = 6_000_000;
@@ -45,7 +45,7 @@ const MAX_REQUEST_CHARS = 6_000_000;
 const core = (): Promise<Core> => loadCore(coreUrl());
 
 /** Engines whose model is in a local folder. Their `fetch` steps are no download. */
-const onDisk = /* @__PURE__ */ new WeakSet<Engine>();
+const onDisk = /* @__PURE__ */ new WeakSet<CustomEngine>();
 
 function noteSource({ weightsBaseUrl }: PlainOptions, engine: Engine): Engine {
   if (String(weightsBaseUrl).startsWith('file:')) onDisk.add(engine);
@@ -69,9 +69,14 @@ export function createEngine(options: EngineOptions): Engine {
 /** In your own worker: answers `connectWorkerEngine`. Pass `self`, or in Node `parentPort`. */
 export function hostEngineInWorker(
   scope: Port,
-  { factory = createEngine }: { factory?: (options: EngineOptions) => Engine } = {},
+  { factory }: { factory?: (options: EngineOptions) => CustomEngine } = {},
 ): { dispose(): void } {
-  return hostEngine<PlainOptions>(scope, factory, (options) => locateAssets(options).engine);
+  function resolve(opts: EngineOptions) {
+    // A frame that is written by hand for a `factory` may have no `opts`.
+    const options = plainOptions({ ...opts });
+    return { options, assets: locateAssets(options) };
+  }
+  return hostEngine(scope, resolve, factory);
 }
 
 /** What `connectWorkerEngine` connects. */
@@ -84,7 +89,7 @@ export interface WorkerConnection {
   handshakeTimeoutMs?: number;
 }
 
-/** The engine that your own worker hosts. */
+/** An engine that your own worker hosts. Connections with equal options share one model. */
 export function connectWorkerEngine({
   worker,
   engine,
@@ -103,7 +108,7 @@ export function connectWorkerEngine({
  * for a download: it starts that, and ends with `not_ready`, or with the failure of the last load.
  */
 export function createEngineModelClient(
-  engine: Engine,
+  engine: CustomEngine,
   id = `local:${engine.model.modelId}`,
   { waitForLoad = true }: { waitForLoad?: boolean } = {},
 ): ModelClient {

@@ -15,6 +15,7 @@ describe('the engine in Chromium', () =>
     ['engine', 'createEngine'],
     ['many', 'createWorkerEngine'],
     ['worker', 'createWorkerEngine'],
+    ['sessions', 'createWorkerEngine'],
   ]));
 
 describe('the engine in Chromium, with no cross-origin isolation', () =>

@@ -8,8 +8,8 @@ use std::rc::Rc;
 use futures::channel::{mpsc, oneshot};
 use futures::future::{self, Either, LocalBoxFuture, Shared};
 use futures::stream::{self, LocalBoxStream};
-use futures::{FutureExt, StreamExt, TryFutureExt};
-use inbrowser_contract::engine::EngineEvent;
+use futures::{FutureExt, Stream, StreamExt, TryFutureExt};
+use inbrowser_contract::engine::{EngineEvent, EngineUsage};
 use inbrowser_contract::{ErrorCode, Failure, ModelMessage, one_ending};
 use inbrowser_js::{EventPull, aborted, check_signal, promise, spawn, to_error, to_js_as_json};
 use js_sys::{JsString, Promise};
@@ -21,29 +21,41 @@ use crate::request::{Request, read_messages};
 /// The result of a call that is under way. Dropping it stops the call.
 pub type Pending<T> = LocalBoxFuture<'static, Result<T, Failure>>;
 
-/// Where the model is: on this thread, or behind a worker.
-pub trait Backend {
+/// The events of an answer that is under way. Dropping it stops the answer.
+pub type Answer = LocalBoxStream<'static, Result<EngineEvent, Failure>>;
+
+/// An engine, wherever its model is: on this thread, behind a worker, or in a user's JavaScript.
+pub trait Engine {
     fn ensure_ready(self: Rc<Self>) -> Pending<()>;
     fn count_tokens(self: Rc<Self>, messages: Vec<ModelMessage>) -> Pending<u32>;
-    fn generate(
-        self: Rc<Self>,
-        request: Request,
-    ) -> LocalBoxStream<'static, Result<EngineEvent, Failure>>;
+    fn generate(self: Rc<Self>, request: Request) -> Answer;
+    fn prefill(self: Rc<Self>, request: Request) -> Pending<EngineUsage>;
+    fn forget_context(self: Rc<Self>) -> Pending<()>;
     fn dispose(self: Rc<Self>) -> Pending<()>;
+}
+
+/// The events of an answer, which end with exactly one `usage` or one `error`. The engine is asked
+/// at the first read.
+pub fn answer(
+    engine: Rc<dyn Engine>,
+    request: Result<Request, Failure>,
+) -> impl Stream<Item = EngineEvent> {
+    let events = ready(request).map_ok(|request| engine.generate(request)).try_flatten_stream();
+    one_ending(events.map(|event| event.unwrap_or_else(Into::into)))
 }
 
 /// An engine's methods. The TypeScript face adds what must answer before this module has loaded.
 #[wasm_bindgen]
 pub struct EngineCore {
-    backend: Rc<dyn Backend>,
+    engine: Rc<dyn Engine>,
     alive: Cell<Option<oneshot::Sender<()>>>,
     disposed: Shared<oneshot::Receiver<()>>,
 }
 
 impl EngineCore {
-    pub fn new(backend: Rc<dyn Backend>) -> Self {
+    pub fn new(engine: Rc<dyn Engine>) -> Self {
         let (alive, disposed) = oneshot::channel();
-        Self { backend, alive: Cell::new(Some(alive)), disposed: disposed.shared() }
+        Self { engine, alive: Cell::new(Some(alive)), disposed: disposed.shared() }
     }
 
     /// Resolves with the reason, once a call under `signal` must end early.
@@ -74,16 +86,16 @@ impl EngineCore {
     /// Loads the model, unless it is loaded.
     #[wasm_bindgen(js_name = ensureReady, unchecked_return_type = "Promise<void>")]
     pub fn ensure_ready(&self, signal: Option<AbortSignal>) -> Promise {
-        let ready = Rc::clone(&self.backend).ensure_ready();
+        let ready = Rc::clone(&self.engine).ensure_ready();
         self.promise(signal, ready.map_ok(|()| JsValue::UNDEFINED).boxed_local())
     }
 
     /// The `promptTokens` that `messages` would have.
     #[wasm_bindgen(js_name = countTokens, unchecked_return_type = "Promise<number>")]
     pub fn count_tokens(&self, messages: JsValue) -> Promise {
-        let backend = Rc::clone(&self.backend);
+        let engine = Rc::clone(&self.engine);
         let count =
-            ready(read_messages(messages)).and_then(|messages| backend.count_tokens(messages));
+            ready(read_messages(messages)).and_then(|messages| engine.count_tokens(messages));
         self.promise(None, count.map_ok(JsValue::from).boxed_local())
     }
 
@@ -94,12 +106,7 @@ impl EngineCore {
         opts: &JsString,
         signal: Option<AbortSignal>,
     ) -> EventPull {
-        let backend = Rc::clone(&self.backend);
-        let events =
-            ready(Request::read(messages, opts)).map_ok(|request| backend.generate(request));
-        let events =
-            one_ending(events.try_flatten_stream().map(|event| event.unwrap_or_else(Into::into)));
-
+        let events = answer(Rc::clone(&self.engine), Request::read(messages, opts));
         let (sender, buffered) = mpsc::unbounded();
         let (reading, abandoned) = oneshot::channel::<()>();
         let interrupted = self.interrupted(signal.clone());
@@ -118,10 +125,35 @@ impl EngineCore {
         EventPull::new(one_ending::<EngineEvent>(events).map(|event| to_js_as_json(&event)))
     }
 
+    /// Reads a prefix ahead of time, in the background.
+    #[wasm_bindgen(unchecked_return_type = "Promise<EngineUsage>")]
+    pub fn prefill(
+        &self,
+        messages: JsValue,
+        opts: &JsString,
+        signal: Option<AbortSignal>,
+    ) -> Promise {
+        let (engine, request) = (Rc::clone(&self.engine), Request::read(messages, opts));
+        self.promise(
+            signal,
+            Box::pin(async { Ok(to_js_as_json(&engine.prefill(request?).await?)) }),
+        )
+    }
+
+    /// Forgets what the model has read, in memory and on the device.
+    #[wasm_bindgen(js_name = forgetContext, unchecked_return_type = "Promise<void>")]
+    pub fn forget_context(&self) -> Promise {
+        let engine = Rc::clone(&self.engine);
+        self.promise(
+            None,
+            Box::pin(async { engine.forget_context().await.map(|()| JsValue::UNDEFINED) }),
+        )
+    }
+
     /// Ends every call, and frees the model and its threads.
     #[wasm_bindgen(unchecked_return_type = "Promise<void>")]
     pub fn dispose(&self) -> Promise {
         self.alive.take();
-        promise(Rc::clone(&self.backend).dispose().map(|_| Ok(JsValue::UNDEFINED)))
+        promise(Rc::clone(&self.engine).dispose().map(|_| Ok(JsValue::UNDEFINED)))
     }
 }

@@ -4,6 +4,7 @@
 mod direct;
 mod emitter;
 mod engine;
+mod field;
 mod foreign;
 mod inventory;
 mod model_client;

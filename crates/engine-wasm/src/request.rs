@@ -12,7 +12,7 @@ const MAX_CHAT_CHARS: u64 = 4_000_000;
 const MAX_MESSAGES: u32 = 100_000;
 const MAX_OPTS_CHARS: u32 = 2_000_000;
 
-/// The arguments of `generate`.
+/// The arguments of `generate` and `prefill`.
 pub struct Request {
     pub messages: Vec<ModelMessage>,
     pub opts: GenerateOpts,

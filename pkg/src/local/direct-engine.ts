@@ -7,5 +7,5 @@ import type { Engine, EngineOptions } from './types.ts';
 export function directEngine(options: EngineOptions, plain: PlainOptions, assets: Assets): Engine {
   return engineFace(options, assets.engine, (core, emit) =>
     core.directEngine(plain, createRuntime(assets), emit),
-  );
+  ).engine;
 }

@@ -2,20 +2,23 @@ import type { EngineCore, EngineError, EngineState, LoadProgress } from '../../w
 import type { CodedError } from '../error.ts';
 import { keepingNames, snapshot } from '../turn.ts';
 import { type Core, engineEvents, loadCore } from './core.ts';
-import type { Engine, EngineOptions } from './types.ts';
+import type { Engine, EngineMessage, EngineOptions, GenerateOpts } from './types.ts';
 
 type Identity = Pick<Engine, 'model' | 'capabilities'>;
 type Notice =
-  | ['state', EngineState]
-  | ['load', LoadProgress]
-  | ['identity', Identity]
-  | ['error', EngineError | undefined];
+  ['state', EngineState] | ['load', LoadProgress] | ['identity', Identity] | ['error', EngineError];
 
 /** How an engine's core is made, once its WebAssembly is here. */
 export type OpenCore = (core: Core, emit: (...notice: Notice) => void) => EngineCore;
 
+export interface Face {
+  engine: Engine;
+  /** Makes the core now. Otherwise the first call does. */
+  open(): Promise<unknown>;
+}
+
 /** An `Engine`: what must answer at once is kept here, and the rest waits for the core. */
-export function engineFace(options: EngineOptions, coreUrl: string, open: OpenCore): Engine {
+export function engineFace(options: EngineOptions, coreUrl: string, open: OpenCore): Face {
   const contextWindow = Math.min(options.capabilities?.contextWindow, options.contextWindow ?? Infinity);
   let identity: Identity = { model: options.model, capabilities: { ...options.capabilities, contextWindow } };
   let state: EngineState = 'idle';
@@ -80,12 +83,16 @@ export function engineFace(options: EngineOptions, coreUrl: string, open: OpenCo
     ensureReady: async (options) => (await core()).ensureReady(options?.signal),
     generate(messages, opts) {
       const open = async () => {
-        const { signal, ...settings } = opts ?? {};
-        const [chat, json] = [copyMessages(messages), snapshot({ opts: keepingNames(settings) })];
-        return (await core()).generate(chat, json, signal);
+        const request = copyRequest(messages, opts);
+        return (await core()).generate(...request);
       };
       return engineEvents(open());
     },
+    async prefill(messages, opts) {
+      const request = copyRequest(messages, opts);
+      return (await core()).prefill(...request);
+    },
+    forgetContext: async () => (await core()).forgetContext(),
     async countTokens(messages) {
       const chat = copyMessages(messages);
       return (await core()).countTokens(chat);
@@ -100,7 +107,13 @@ export function engineFace(options: EngineOptions, coreUrl: string, open: OpenCo
     },
   };
   if (options.onLoadProgress) engine.on('load', options.onLoadProgress);
-  return engine;
+  return { engine, open: core };
+}
+
+/** The arguments of the core's `generate` and `prefill`, as they are now. */
+function copyRequest(messages: readonly EngineMessage[], opts?: GenerateOpts) {
+  const { signal, ...settings } = opts ?? {};
+  return [copyMessages(messages), snapshot({ opts: keepingNames(settings) }), signal] as const;
 }
 
 /** A copy of a chat, since it is read later and the caller may go on changing it. */

@@ -1,5 +1,5 @@
 // Starts the workers that lend their threads to a model's pool.
-import { holdWorker, listen, startWorker } from '#device';
+import { endWorker, holdWorker, listen, startWorker } from '#device';
 import type { Port } from './types.ts';
 
 /** A helper that has not started by now is left out of the count. It may still join. */
@@ -15,7 +15,7 @@ export interface Serve {
 }
 
 /** Starts a helper from this thread. The pool works without one that does not start. */
-export function spawnHelper(workerUrl: string, serve: Serve): Port | undefined {
+function spawnHelper(workerUrl: string, serve: Serve): Port | undefined {
   try {
     const helper = startWorker(workerUrl);
     listen(helper, () => {});
@@ -27,14 +27,49 @@ export function spawnHelper(workerUrl: string, serve: Serve): Port | undefined {
   }
 }
 
-let page: Port | undefined;
+/** The helpers that this page has started for one worker, and how many sessions it has there. */
+interface Helpers {
+  sessions: number;
+  started: Port[];
+}
+
+/**
+ * One session's hold on the helpers of `worker`. A helper serves an engine, which may outlive the
+ * session that started it, and it ends itself with that engine. It is terminated only when the last
+ * session finds it `orphaned`: its worker is gone, and cannot end it.
+ */
+export function holdHelpers(worker: Port): {
+  start(workerUrl: string, serve: Serve): void;
+  release(how: { orphaned: boolean }): void;
+} {
+  // Global, so that the sessions of another copy of this library count too.
+  const global = globalThis as Record<symbol, WeakMap<Port, Helpers> | undefined>;
+  const key = Symbol.for('inbrowser.helpers');
+  global[key] ??= new WeakMap();
+  const helpers = global[key].get(worker) ?? { sessions: 0, started: [] };
+  global[key].set(worker, helpers);
+  helpers.sessions++;
+  return {
+    start(workerUrl, serve) {
+      const helper = spawnHelper(workerUrl, serve);
+      if (helper) helpers.started.push(helper);
+    },
+    release({ orphaned }) {
+      if (--helpers.sessions > 0) return;
+      for (const helper of helpers.started.splice(0)) if (orphaned) endWorker(helper);
+    },
+  };
+}
+
+/** Passes `serve` to the page. False if no session is there to act on it. */
+let askPage: ((serve: Serve) => boolean) | undefined;
 
 /**
  * Has the page start this worker's helpers, or no longer. When a worker with workers of its own is
  * terminated, Chromium can keep them all for good, and the model's memory with them.
  */
-export function startHelpersThrough(port: Port | undefined): void {
-  page = port;
+export function startHelpersThrough(ask: typeof askPage): void {
+  askPage = ask;
 }
 
 /** Hands `work` to a new helper. Resolves with whether it started. */
@@ -53,7 +88,7 @@ export function startHelper(workerUrl: string, work: object, closed: AbortSignal
     listen(port1, () => settle(true));
     holdWorker(port1, false);
     port1.postMessage(work);
-    if (page) page.postMessage({ kind: 'serve', port }, [port]);
-    else spawnHelper(workerUrl, { kind: 'serve', port });
+    const serve: Serve = { kind: 'serve', port };
+    if (!askPage?.(serve)) spawnHelper(workerUrl, serve);
   });
 }

@@ -5,6 +5,7 @@ import type {
   EngineEvent,
   EngineSettings,
   EngineState,
+  EngineUsage,
   GenerateSettings,
   LoadProgress,
   ModelPreset,
@@ -60,15 +61,23 @@ export interface Engine {
   /** Adds a listener, and returns the function that removes it. */
   on<Kind extends keyof EngineNotices>(kind: Kind, handler: (value: EngineNotices[Kind]) => void): () => void;
   /**
-   * Starts an answer, loading the model if need be. Answers run one at a time, in the order asked.
+   * Starts an answer, loading the model if need be. Answers that are asked for together run together.
    * Each ends with exactly one `usage` or one `error`. Leaving the loop stops the work.
    */
   generate(messages: readonly EngineMessage[], opts?: GenerateOpts): AsyncIterable<EngineEvent>;
+  /** Reads a prefix ahead of time, in the background. It takes the options of `generate`. */
+  prefill(messages: readonly EngineMessage[], opts?: GenerateOpts): Promise<EngineUsage>;
+  /** Forgets what the model has read, in memory and on the device. */
+  forgetContext(): Promise<void>;
   /** The `promptTokens` that `messages` would have. It loads the model. */
   countTokens(messages: readonly EngineMessage[]): Promise<number>;
   /** Ends every call with `disposed`, and frees the model and its threads. */
   dispose(): Promise<void>;
 }
+
+/** An engine of your own. It may leave out `prefill` and `forgetContext`. */
+export type CustomEngine = Omit<Engine, OptionalMethod> & Partial<Pick<Engine, OptionalMethod>>;
+type OptionalMethod = 'prefill' | 'forgetContext';
 
 /** One end of a worker's channel: a `Worker`, a worker's `self`, or Node's `parentPort`. */
 export interface Port {

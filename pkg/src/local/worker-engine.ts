@@ -1,80 +1,33 @@
-import { endWorker, holdWorker, listen } from '#device';
-import type { Stub } from '../../wasm/engine.js';
 import type { Assets } from './assets.ts';
 import { engineFace } from './face.ts';
-import { type Serve, spawnHelper } from './threads.ts';
-import type { Engine, EngineOptions, Port } from './types.ts';
+import { type LinkOptions, openLink } from './link.ts';
+import type { Engine, EngineOptions } from './types.ts';
 
-/** The worker, as the Rust stub drives it. */
-export interface Link {
-  post(frame: unknown): void;
-  init(): void;
-  /** Whether calls are pending, and Node must wait for them. */
-  hold(busy: boolean): void;
-  close(): void;
-  /** Starts a new worker after a failure, if the worker is ours to start. */
-  reopen(): boolean;
-}
-
-export interface Connection {
-  /** The user's worker, or the function that starts one of ours. */
-  worker: Port | (() => Port);
-  /** The `opts` of the `init` frame. */
-  opts: object;
+export interface Connection extends Pick<LinkOptions, 'worker' | 'opts'> {
   assets: Assets;
   handshakeTimeoutMs?: number;
 }
 
+/** An engine whose model is in a worker. */
 export function workerEngine(options: EngineOptions, connection: Connection): Engine {
-  const { worker: source, opts, assets, handshakeTimeoutMs } = connection;
-  const ours = typeof source === 'function';
+  const { worker, opts, assets, handshakeTimeoutMs } = connection;
+  // Another connection may be using the engine, and its state is then this one's too.
+  const onUnheardState = (): void => void face.open().catch(() => {});
+  const link = openLink({ worker, opts, helperUrl: assets.worker, onUnheardState });
 
-  // What the worker says before the stub's WebAssembly is here has to wait for it.
-  let stub: Stub | undefined;
-  const early: ((stub: Stub) => void)[] = [];
-  const tell = (news: (stub: Stub) => void): void => (stub ? news(stub) : void early.push(news));
-
-  let worker: Port | undefined;
-  let stopListening = (): void => {};
-  const helpers: (Port | undefined)[] = [];
-  function receive(message: unknown): void {
-    const serve = message as Serve | null;
-    if (serve?.kind === 'serve') helpers.push(spawnHelper(assets.worker, serve));
-    else tell((stub) => stub.receive(message));
-  }
-  function open(): void {
-    try {
-      worker = ours ? source() : source;
-      const onFailure = (cause: string): void => tell((stub) => stub.fail(cause));
-      stopListening = listen(worker, receive, onFailure);
-      link.hold(false);
-      link.init();
-    } catch (error) {
-      queueMicrotask(() => tell((stub) => stub.fail(String(error))));
-    }
-  }
-  const link: Link = {
-    post: (frame) => worker?.postMessage(frame),
-    init: () => link.post({ kind: 'init', opts }),
-    hold: (busy) => void (ours && worker && holdWorker(worker, busy)),
-    close() {
-      stopListening();
-      for (const ended of [...helpers.splice(0), ours && worker]) if (ended) endWorker(ended);
-      worker = undefined;
-    },
-    reopen() {
-      if (ours) open();
-      return ours;
-    },
-  };
-  open();
-
-  const engine = engineFace(options, assets.engine, (core, emit) => {
-    stub = new core.Stub(link, handshakeTimeoutMs, emit);
-    early.splice(0).forEach(tell);
-    return stub.engine();
+  let attached = false;
+  const face = engineFace(options, assets.engine, (core, emit) => {
+    attached = true;
+    return core.workerEngine(link, handshakeTimeoutMs, emit);
   });
-  // The stub closes the link, unless its WebAssembly never came.
-  engine.on('state', (state) => state === 'disposed' && void engine.dispose().then(link.close));
-  return engine;
+
+  /** The core ends the session, unless its WebAssembly never came. */
+  async function endSession(): Promise<void> {
+    await face.engine.dispose();
+    if (attached) return;
+    link.post({ kind: 'dispose', seq: 1 });
+    link.close(false);
+  }
+  face.engine.on('state', (state) => state === 'disposed' && void endSession());
+  return face.engine;
 }

@@ -33,6 +33,7 @@ export const cases = {
     equal(await pendingCodes(engine, () => started), ['worker_failed', 'worker_failed']);
     equal([(await ready).code, engine.state], ['worker_failed', 'error']);
     equal((await rejection(engine.countTokens(HELLO))).code, 'worker_failed');
+    equal((await read(engine.generate(HELLO))).end.recoverable, true);
   },
 
   async 'wasm files that are not there are named'({ create }) {

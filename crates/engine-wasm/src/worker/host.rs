@@ -1,151 +1,246 @@
 //! The worker's side: frames in, calls on an engine, frames out.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::pin::pin;
 use std::rc::Rc;
 
-use futures::future::{self, AbortHandle, LocalBoxFuture};
-use futures::{FutureExt, StreamExt};
-use inbrowser_contract::{ErrorCode, Failure, one_ending};
-use inbrowser_js::{AbortOnDrop, get, spawn, to_js_as_json};
-use js_sys::Function;
+use futures::future::Abortable;
+use futures::{FutureExt, Stream, StreamExt};
+use inbrowser_contract::engine::EngineEvent;
+use inbrowser_contract::{ErrorCode, Failure};
+use inbrowser_js::{describe, spawn, to_js_as_json};
+use js_sys::{Function, JSON};
+use serde_json::Value;
 use wasm_bindgen::prelude::*;
 
-use super::frame::{Frame, Kind};
-use crate::foreign::{ForeignEngine, Subscription, failure, settled, with_signal};
+use super::frame::{Outcome, SESSION_FAILED, Seq, ToPage, ToWorker};
+use super::sessions::Sessions;
+use super::status::Status;
+use crate::direct;
+use crate::emitter::{Emitter, Notice};
+use crate::engine::{Engine, Pending, answer};
+use crate::field::Field;
+use crate::foreign::{Adapter, ForeignEngine, failure};
+use crate::request::{Request, read_messages};
+use crate::runtime::Runtime;
 
-/// The core of `hostEngineInWorker`.
+/// The session of a frame that names none.
+const DEFAULT_SESSION: &str = "default";
+
 #[wasm_bindgen]
-pub struct Host {
-    factory: Function,
-    page: Page,
-    hosted: RefCell<Option<Hosted>>,
-    running: Rc<RefCell<BTreeMap<u32, AbortHandle>>>,
+extern "C" {
+    /// `EngineSource` in pkg/src/local/host.ts.
+    #[wasm_bindgen(typescript_type = "object")]
+    pub type EngineSource;
+
+    #[wasm_bindgen(method, getter)]
+    fn factory(this: &EngineSource) -> Option<Function>;
+    #[wasm_bindgen(method, catch)]
+    fn direct(this: &EngineSource, opts: &JsValue) -> Result<DirectParts, JsValue>;
+
+    type DirectParts;
+    #[wasm_bindgen(method, getter)]
+    fn options(this: &DirectParts) -> JsValue;
+    #[wasm_bindgen(method, getter)]
+    fn runtime(this: &DirectParts) -> Runtime;
 }
 
+/// The core of `hostEngineInWorker`, and of the packaged worker.
+#[wasm_bindgen]
 #[derive(Clone)]
-struct Page(Function);
+pub struct Host(Rc<Inner>);
 
-impl Page {
-    fn post(&self, frame: Frame) {
-        // A page that has gone has no use for an error.
-        let _ = self.0.call1(&JsValue::UNDEFINED, frame.as_js());
-    }
-
-    fn answer(&self, seq: u32, result: Result<JsValue, Failure>) {
-        self.post(match result {
-            Ok(value) => Frame::new(Kind::Ack, Some(seq)).with("value", &value),
-            Err(failure) => Frame::reject(seq, &failure),
-        });
-    }
-}
-
-struct Hosted {
-    engine: ForeignEngine,
-    _subscriptions: [Subscription; 2],
+struct Inner {
+    source: EngineSource,
+    post: Function,
+    /// Never borrowed across a call into an engine, which may emit a notice at any time.
+    sessions: RefCell<Sessions<Rc<dyn Engine>>>,
 }
 
 #[wasm_bindgen]
 impl Host {
-    /// A host that makes its engine with `factory(opts)`, and answers through `post(frame)`.
+    /// A host that takes its engines from `source`, and answers through `post(frame, session)`.
     #[wasm_bindgen(constructor)]
-    pub fn new(factory: Function, post: Function) -> Self {
-        Self { factory, page: Page(post), hosted: RefCell::default(), running: Rc::default() }
+    pub fn new(source: EngineSource, post: Function) -> Self {
+        Self(Rc::new(Inner { source, post, sessions: RefCell::new(Sessions::new()) }))
     }
 
     /// Handles a message from the page.
-    pub fn receive(&self, message: JsValue) {
-        let Some(frame) = Frame::read(message) else { return };
-        let engine = self.hosted.borrow().as_ref().map(|hosted| hosted.engine.clone());
-        let page = self.page.clone();
-        match (frame.kind, frame.seq, engine) {
-            (Kind::Init, _, engine) => {
-                self.page.post(match engine.map_or_else(|| self.create(&frame.get("opts")), Ok) {
-                    Ok(engine) => ["model", "capabilities"]
-                        .into_iter()
-                        .fold(Frame::new(Kind::InitAck, None), |ack, key| {
-                            ack.with(key, &get(&engine, key))
-                        }),
-                    Err(thrown) => Frame::reject(0, &failure(thrown)),
-                })
-            }
-            (Kind::EnsureReadyAbort | Kind::GenerateAbort, Some(seq), _) => {
-                self.running.borrow_mut().remove(&seq).inspect(AbortHandle::abort);
-            }
-            (Kind::Dispose, Some(seq), _) => {
-                spawn(self.close().map(move |result| page.answer(seq, result)))
-            }
-            (Kind::EnsureReady, Some(seq), Some(engine)) => self.run(seq, async move {
-                let waiting = AbortOnDrop::default();
-                page.answer(
-                    seq,
-                    settled(
-                        engine.ensure_ready(&with_signal(&JsValue::UNDEFINED, &waiting.signal())),
-                    )
-                    .await,
-                );
-            }),
-            (Kind::CountTokens, Some(seq), Some(engine)) => self.run(seq, async move {
-                page.answer(seq, settled(engine.count_tokens(&frame.get("messages"))).await);
-            }),
-            (Kind::GenerateStart, Some(seq), Some(engine)) => self.run(seq, async move {
-                let mut events =
-                    one_ending(engine.generate(frame.get("messages"), frame.get("opts")))
-                        .boxed_local();
-                while let Some(event) = events.next().await {
-                    page.post(
-                        Frame::new(Kind::Event, Some(seq)).with("event", &to_js_as_json(&event)),
-                    );
-                }
-                page.post(Frame::new(Kind::EventEnd, Some(seq)));
-            }),
-            (Kind::EnsureReady | Kind::CountTokens | Kind::GenerateStart, Some(seq), None) => {
-                page.answer(seq, Err(gone()));
-            }
-            _ => {}
+    pub fn receive(&self, message: &JsValue) {
+        if let Some(frame) = ToWorker::read(message) {
+            let session = message.get("session").text();
+            self.handle(session.unwrap_or_else(|| DEFAULT_SESSION.into()), frame);
         }
     }
 
-    /// Ends the page's calls, and disposes the engine.
+    /// The session that is to start the next helper thread, if there is any session.
+    #[wasm_bindgen(js_name = helperStarter)]
+    pub fn helper_starter(&self) -> Option<String> {
+        self.0.sessions.borrow().helper_starter().map(Into::into)
+    }
+
+    /// Ends every session, and disposes the engines.
     pub fn dispose(&self) {
-        self.page.post(Frame::reject(0, &gone()));
-        spawn(self.close().map(drop));
+        // With no session it is for all, so it also reaches those whose `init` is still on its way.
+        let _ = self
+            .0
+            .post
+            .call1(&JsValue::UNDEFINED, &to_js_as_json(&ToPage::reject(SESSION_FAILED, gone())));
+        let engines = self.0.sessions.borrow_mut().leave_all();
+        for engine in engines {
+            spawn(engine.dispose().map(drop));
+        }
     }
 }
 
 impl Host {
-    fn create(&self, options: &JsValue) -> Result<ForeignEngine, JsValue> {
-        let engine: ForeignEngine =
-            self.factory.call1(&JsValue::UNDEFINED, options)?.unchecked_into();
-        let (page, source) = (self.page.clone(), engine.clone());
-        let states = engine.subscribe("state", move |state| {
-            let frame = Frame::new(Kind::State, None).with("value", &state);
-            page.post(frame.with("error", &get(&source, "error")));
-        })?;
-        let page = self.page.clone();
-        let loads = engine.subscribe("load", move |progress| {
-            page.post(Frame::new(Kind::Load, None).with("value", &progress));
-        })?;
-        self.hosted
-            .replace(Some(Hosted { engine: engine.clone(), _subscriptions: [states, loads] }));
-        Ok(engine)
+    fn handle(&self, session: String, frame: ToWorker<JsValue, JsValue>) {
+        match frame {
+            ToWorker::Init { opts } => match self.join(&session, &opts) {
+                Ok(notices) => {
+                    for notice in notices {
+                        self.post(&session, &notice.into());
+                    }
+                }
+                Err(failure) => self.post(&session, &ToPage::reject(SESSION_FAILED, failure)),
+            },
+            ToWorker::EnsureReady { seq } => self.call(session, seq, &|engine| {
+                Box::pin(async move { engine.ensure_ready().await.map(|()| ack(seq, None)) })
+            }),
+            ToWorker::CountTokens { seq, messages } => self.call(session, seq, &|engine| {
+                let messages = read_messages(messages.clone());
+                Box::pin(async move {
+                    Ok(ack(seq, Some(Outcome::Count(engine.count_tokens(messages?).await?))))
+                })
+            }),
+            ToWorker::Prefill { seq, messages, opts } => self.call(session, seq, &|engine| {
+                let request = read_request(&messages, &opts);
+                Box::pin(async move {
+                    Ok(ack(seq, Some(Outcome::Usage(engine.prefill(request?).await?))))
+                })
+            }),
+            ToWorker::ForgetContext { seq } => self.call(session, seq, &|engine| {
+                Box::pin(async move { engine.forget_context().await.map(|()| ack(seq, None)) })
+            }),
+            ToWorker::GenerateStart { seq, messages, opts } => {
+                self.call(session.clone(), seq, &|engine| {
+                    let events = answer(engine, read_request(&messages, &opts));
+                    Box::pin(self.clone().forward(session.clone(), seq, events))
+                })
+            }
+            ToWorker::EnsureReadyAbort { seq }
+            | ToWorker::GenerateAbort { seq }
+            | ToWorker::PrefillAbort { seq } => {
+                self.0.sessions.borrow_mut().end_call(&session, seq)
+            }
+            ToWorker::Dispose { seq } => self.leave(session, seq),
+        }
     }
 
-    /// Runs a call until it ends, or until the page aborts it.
-    fn run(&self, seq: u32, call: impl Future<Output = ()> + 'static) {
-        let (call, handle) = future::abortable(call);
-        let running = Rc::clone(&self.running);
-        running.borrow_mut().insert(seq, handle);
-        spawn(call.map(move |ended| drop(ended.map(|()| running.borrow_mut().remove(&seq)))));
+    /// Puts `session` on an engine, and gives the notices that describe it.
+    fn join(&self, session: &str, opts: &JsValue) -> Result<Vec<Notice>, Failure> {
+        let options = opts
+            .json()
+            .ok_or_else(|| Failure::bad_request("Make the engine's options plain JSON."))?;
+        let joined = self.0.sessions.borrow_mut().join(session, &options);
+        joined.map_or_else(|| self.add_engine(session, options, opts).map_err(failure), Ok)
     }
 
-    fn close(&self) -> LocalBoxFuture<'static, Result<JsValue, Failure>> {
-        self.running.take().values().for_each(AbortHandle::abort);
-        let engine = self.hosted.take().map(|hosted| hosted.engine.clone());
-        settled(engine.map_or(Ok(JsValue::UNDEFINED), |engine| engine.dispose())).boxed_local()
+    /// Makes an engine from the options as they were `posted`, since JSON has no `Infinity`.
+    fn add_engine(
+        &self,
+        session: &str,
+        options: Value,
+        posted: &JsValue,
+    ) -> Result<Vec<Notice>, JsValue> {
+        let (host, id) = (self.clone(), self.0.sessions.borrow_mut().new_engine_id());
+        let emitter = Emitter::from_fn(move |notice| {
+            let sessions = host.0.sessions.borrow_mut().notify(id, notice.clone());
+            let frame = notice.into();
+            for session in sessions {
+                host.post(&session, &frame);
+            }
+        });
+        let mut status = Status::from_options(&options);
+        let engine: Rc<dyn Engine> = if let Some(factory) = self.0.source.factory() {
+            let made: ForeignEngine = factory.call1(&JsValue::UNDEFINED, posted)?.unchecked_into();
+            for notice in made.latest_notices().into_iter().flatten() {
+                status.record(notice);
+            }
+            Rc::new(Adapter::new(made, emitter)?)
+        } else {
+            let parts = self.0.source.direct(posted)?;
+            direct::open(&parts.options(), parts.runtime(), emitter)
+        };
+        let notices = status.replay();
+        self.0.sessions.borrow_mut().add(session, id, options, engine, status);
+        Ok(notices)
+    }
+
+    /// Posts an answer's events, and gives the frame that follows them.
+    async fn forward(
+        self,
+        session: String,
+        seq: Seq,
+        events: impl Stream<Item = EngineEvent>,
+    ) -> Result<ToPage, Failure> {
+        let mut events = pin!(events);
+        while let Some(event) = events.next().await {
+            self.post(&session, &ToPage::Event { seq, event });
+        }
+        Ok(ToPage::EventEnd { seq })
+    }
+
+    /// Runs a call and posts its last frame, unless the page aborts it or its session ends first.
+    fn call(&self, session: String, seq: Seq, start: &dyn Fn(Rc<dyn Engine>) -> Pending<ToPage>) {
+        let started = self.0.sessions.borrow_mut().start_call(&session, seq);
+        let Some((engine, abort)) = started else {
+            return self.post(&session, &ToPage::reject(seq, gone()));
+        };
+        let (host, call) = (self.clone(), Abortable::new(start(engine), abort));
+        spawn(async move {
+            let Ok(last) = call.await else { return };
+            host.0.sessions.borrow_mut().end_call(&session, seq);
+            host.post(&session, &last.unwrap_or_else(|failure| ToPage::reject(seq, failure)));
+        });
+    }
+
+    fn leave(&self, session: String, seq: Seq) {
+        let unused = self.0.sessions.borrow_mut().leave(&session);
+        let host = self.clone();
+        spawn(async move {
+            let disposed = match unused {
+                Some(engine) => engine.dispose().await,
+                None => Ok(()),
+            };
+            let reply = match disposed {
+                Ok(()) => ack(seq, None),
+                Err(failure) => ToPage::reject(seq, failure),
+            };
+            host.post(&session, &reply);
+        });
+    }
+
+    fn post(&self, session: &str, frame: &ToPage) {
+        // A page that has gone has no use for an error.
+        let _ = self.0.post.call2(&JsValue::UNDEFINED, &to_js_as_json(frame), &session.into());
     }
 }
 
+fn ack(seq: Seq, value: Option<Outcome>) -> ToPage {
+    ToPage::Ack { seq, value }
+}
+
+/// Checks a request as the face does, so that a frame written by hand gets the same errors.
+fn read_request(messages: &JsValue, opts: &JsValue) -> Result<Request, Failure> {
+    let not_json =
+        |thrown| Failure::bad_request(format!("Make `opts` plain JSON. {}", describe(&thrown)));
+    let json = JSON::stringify(opts).map_err(not_json)?.as_string().filter(|_| !opts.is_null());
+    let json = format!(r#"{{"opts":{}}}"#, json.as_deref().unwrap_or("{}"));
+    Request::read(messages.clone(), &json.into())
+}
+
 fn gone() -> Failure {
-    Failure::new(ErrorCode::WorkerFailed, "The worker no longer hosts the engine. Create another.")
+    let message = "The worker no longer hosts the engine. Call `hostEngineInWorker` there again.";
+    Failure::new(ErrorCode::WorkerFailed, message)
 }

@@ -34,8 +34,15 @@ export interface Device {
   joinTabs(name: string, hear: (message: unknown) => void, closed: AbortSignal): (message: unknown) => void;
   /** Asks that a model's memory, which nothing refers to any more, be returned soon. */
   collectGarbage(): void;
-  /** Calls back with each message, and with the cause if the other end dies. Returns the undo. */
-  listen(port: Port, onMessage: (message: unknown) => void, onFailure?: (cause: string) => void): () => void;
+  /**
+   * Calls back with each message, and with the cause if the other end fails. It has `ended` if it will
+   * never run again; a browser's worker lives on after it throws. Returns the undo.
+   */
+  listen(
+    port: Port,
+    onMessage: (message: unknown) => void,
+    onFailure?: (cause: string, ended: boolean) => void,
+  ): () => void;
 }
 
 /** The rest of a file. */

@@ -60,8 +60,8 @@ export const holdWorker = (worker: Port, busy: boolean): void => (worker as Work
 
 export const listen: Device['listen'] = (port, onMessage, onFailure) => {
   const emitter = port as Port & EventEmitter;
-  const onError = (error: Error): void => onFailure?.(error.message);
-  const onExit = (code: number): void => onFailure?.(`it exited with code ${code}`);
+  const onError = (error: Error): void => onFailure?.(error.message, true);
+  const onExit = (code: number): void => onFailure?.(`it exited with code ${code}`, true);
   emitter.on('message', onMessage).on('error', onError).on('exit', onExit);
   return () => emitter.off('message', onMessage).off('error', onError).off('exit', onExit);
 };

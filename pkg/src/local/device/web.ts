@@ -51,7 +51,7 @@ export const listen: Device['listen'] = (port, onMessage, onFailure) => {
   worker.addEventListener('message', (event) => onMessage(event.data), listening);
   worker.addEventListener(
     'error',
-    (event) => onFailure?.(event.message || 'its script did not load'),
+    (event) => onFailure?.(event.message || 'its script did not load', !event.message),
     listening,
   );
   worker.start?.();
