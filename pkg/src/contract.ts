@@ -9,6 +9,7 @@ export type {
   ModelMessage,
   ModelRequest,
   ModelUsage,
+  Overflow,
   ReasoningEffort,
   ResponseFormat,
   Role,

@@ -7,6 +7,7 @@ import type {
   EngineEvent,
   ModelNeeds,
   ModelRef,
+  Priority,
   ThinkingTags,
 } from '../wasm/engine.js';
 import type { ModelClient } from './contract.ts';
@@ -106,11 +107,12 @@ export function connectWorkerEngine({
 /**
  * An engine as a `ModelClient`. With `waitForLoad: false`, a chat waits for a cached model but not
  * for a download: it starts that, and ends with `not_ready`, or with the failure of the last load.
+ * `priority` goes to the engine with each chat.
  */
 export function createEngineModelClient(
   engine: CustomEngine,
   id = `local:${engine.model.modelId}`,
-  { waitForLoad = true }: { waitForLoad?: boolean } = {},
+  { waitForLoad = true, priority }: { waitForLoad?: boolean; priority?: Priority } = {},
 ): ModelClient {
   return {
     id,
@@ -120,7 +122,8 @@ export function createEngineModelClient(
     chat(request, signal) {
       const open = async () => {
         const json = snapshot(request, MAX_REQUEST_CHARS);
-        return (await core()).engineChat(engine, json, waitForLoad || onDisk.has(engine), store, signal);
+        const waits = waitForLoad || onDisk.has(engine);
+        return (await core()).engineChat(engine, json, waits, priority, store, signal);
       };
       return modelEvents(open());
     },

@@ -6,6 +6,7 @@ pub mod engine;
 mod error;
 mod event;
 mod flow;
+mod foreign;
 mod input;
 mod lines;
 mod request;
@@ -18,7 +19,7 @@ mod turn;
 pub use error::{ErrorCode, Failure, redact};
 pub use event::{FinishReason, ModelEvent, ModelUsage};
 pub use flow::{before, holding};
-pub use input::{from_json, misread, require};
+pub use input::{from_json, from_json_strict, misread, require};
 pub use lines::{Lines, MAX_FRAME_BYTES};
 pub use request::{
     FunctionSpec, ModelMessage, ModelRequest, Overflow, ReasoningEffort, ResponseFormat, Role,

@@ -32,7 +32,8 @@ with_sampling! {
         /// Makes the answer JSON.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub response_format: Option<ResponseFormat>,
-        /// What to do with a chat that is longer than the context window. Default: `error`.
+        /// What to do with a chat that is longer than the context window. Only the on-device
+        /// engine trims: a provider ends such a chat with `context_overflow`. Default: `error`.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub overflow: Option<Overflow>,
     }
