@@ -130,9 +130,16 @@ for (const { name, turn } of backends) {
     });
 
     test('what the program cannot do is refused before it starts', async () => {
-      for (const request of [{ tools: [WEATHER] }, { stop: ['x'] }, { responseFormat: { jsonSchema: {} } }]) {
+      for (const request of [
+        { tools: [WEATHER] },
+        { stop: ['x'] },
+        { responseFormat: { jsonSchema: {} } },
+        { seed: 7 },
+        { repetitionPenalty: 1.2 },
+      ]) {
         const { last, started } = await ask(ANSWER, { request });
         assert.deepEqual([last.code, started()], ['unsupported', false]);
+        assert.ok(last.message.includes(`\`${Object.keys(request)[0]}\``), last.message);
       }
     });
   });

@@ -78,6 +78,7 @@ for (const { name, chat, turn } of backends) {
           messages: [],
           temperature: -1,
           topP: 2,
+          repetitionPenalty: 0,
           maxOutputTokens: 0,
         })) {
           const [{ code, message }] = await turn(kind, options, { ...HELLO, [field]: value });
@@ -145,7 +146,7 @@ for (const { name, chat, turn } of backends) {
         await turn(kind, optionsFor(kind, server), { ...HELLO, tools: [WEATHER], toolUseEnabled: false });
         assert.doesNotMatch(
           JSON.stringify(server.requests[0].body),
-          /null|temperature|top|think|reason|weather/,
+          /null|temperature|top|seed|penalty|require_|think|reason|weather/,
         );
       });
 

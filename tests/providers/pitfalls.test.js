@@ -19,6 +19,36 @@ for (const { name, turn } of backends) {
   const failing = (status, error, headers) => (response) =>
     response.writeHead(status, headers).end(JSON.stringify({ error }));
 
+  describe(`seed, repetitionPenalty and overflow, ${name}`, () => {
+    test('an upstream that lacks a field refuses it by name, unless it asks for nothing', async (t) => {
+      const server = await serve(t, wire.streaming(DONE));
+      for (const [kind, field, path = ''] of [
+        ['anthropic', 'seed'],
+        ['anthropic', 'repetitionPenalty'],
+        ['gemini', 'repetitionPenalty'],
+        // OpenAI is known by its name in the URL.
+        ['openai-compat', 'repetitionPenalty', '/api.openai.com/v1'],
+      ]) {
+        const options = wire.optionsFor(kind, server, { baseUrl: server.url + path });
+        const [{ code, message }] = await turn(kind, options, { ...HELLO, [field]: 2 });
+        assert.deepEqual([code, message.includes(`\`${field}\``)], ['unsupported', true], message);
+        assert.deepEqual(server.requests, []);
+        await turn(kind, options, { ...HELLO, repetitionPenalty: 1 });
+        assert.doesNotMatch(JSON.stringify(server.requests.pop().body), /penalty/i);
+      }
+    });
+
+    test('`trim` changes no request, and the error for a long chat says so', async (t) => {
+      for (const kind of Object.keys(wire.wires)) {
+        const answer = failing(400, { message: 'The prompt is too long' });
+        const trimmed = await exchange(t, kind, { answer, request: { overflow: 'trim' } });
+        assert.deepEqual(trimmed.body, (await exchange(t, kind, {})).body);
+        assert.equal(trimmed.last.code, 'context_overflow');
+        assert.match(trimmed.last.message, /trims only on the device/);
+      }
+    });
+  });
+
   describe(`anthropic, ${name}`, () => {
     const ask = (t, what) => exchange(t, 'anthropic', what);
 

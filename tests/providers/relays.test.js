@@ -60,6 +60,31 @@ for (const [name, start] of Object.entries(relays)) {
       ]);
     }
   });
+
+  test(`the ${name} relay passes \`seed\` and \`repetitionPenalty\` on, or their refusal back`, async (t) => {
+    const servers = {};
+    for (const kind of Object.keys(wires)) servers[kind] = await serve(t, streaming(framesOf(kind, REPLY)));
+    const upstreams = Object.entries(servers).map(([kind, { url }]) => [kind, { baseUrl: url }]);
+    const client = createResumableClient(await start(t, upstreams));
+    const ask = (provider, fields) =>
+      collect(client.stream({ ...HELLO, provider, model: 'm', overflow: 'trim', ...fields }));
+
+    const both = { seed: 7, repetitionPenalty: 1.25 };
+    for (const [kind, fields, expected] of [
+      ['openai-compat', both, { seed: 7, repetition_penalty: 1.25, repeat_penalty: 1.25 }],
+      ['openrouter', both, { seed: 7, repetition_penalty: 1.25, provider: { require_parameters: true } }],
+      ['ollama', both, { options: { seed: 7, repeat_penalty: 1.25 } }],
+      ['gemini', { seed: 0 }, { generationConfig: { seed: 0 } }],
+    ]) {
+      await ask(kind, {});
+      await ask(kind, fields);
+      const [plain, sampled] = servers[kind].requests.map(({ body }) => body);
+      assert.deepEqual(sampled, { ...plain, ...expected });
+    }
+    const [{ code, message }] = await ask('anthropic', both);
+    assert.deepEqual([code, /`seed`/.test(message)], ['unsupported', true], message);
+    assert.match((await ask('ollama', { presencePenalty: 1 }))[0].message, /`presencePenalty`/);
+  });
 }
 
 test('a subscription serves no anonymous caller, however it is wrapped', async (t) => {

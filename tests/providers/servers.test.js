@@ -63,6 +63,18 @@ function answersLikeAModel(kind, options) {
     });
 
     if (kind === 'anthropic') continue;
+    test(`${kind}, ${name}: obeys \`seed\` and \`repetitionPenalty\``, async () => {
+      const say = async (request) =>
+        textOf(await ask('Tell me a story about a story.', { maxOutputTokens: 16, ...request }));
+      const seeded = (seed) => say({ temperature: 1.5, seed });
+      // These servers round differently once they have cached the prompt.
+      await say({});
+      const first = await seeded(1);
+      assert.equal(await seeded(1), first);
+      assert.notEqual(await seeded(2), first);
+      assert.notEqual(await say({ repetitionPenalty: 5 }), await say({ repetitionPenalty: 1 }));
+    });
+
     test(`${kind}, ${name}: follows a JSON Schema`, async () => {
       const properties = { city: { enum: ['Paris'] } };
       const jsonSchema = { type: 'object', properties, required: ['city'], additionalProperties: false };

@@ -27,7 +27,10 @@ impl Fault {
             ErrorCode::BadApiKey => ("Check the API key and what it may use.", false),
             ErrorCode::BadRequest => ("Fix the request or the provider's options.", false),
             ErrorCode::BadResponse => ("Check that `baseUrl` names this provider's API.", false),
-            ErrorCode::ContextOverflow => ("Send fewer or shorter messages.", false),
+            ErrorCode::ContextOverflow => (
+                "Send fewer or shorter messages: `overflow: \"trim\"` trims only on the device.",
+                false,
+            ),
             ErrorCode::NotFound => ("Check `model` and `baseUrl`.", false),
             ErrorCode::RateLimited => ("Wait, or check the account's quota and credit.", true),
             ErrorCode::Refused => ("Change the prompt.", false),

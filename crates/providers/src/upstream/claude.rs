@@ -1,9 +1,9 @@
 //! The `claude` program in print mode, stripped of everything but the model.
 
-use inbrowser_contract::{ErrorCode, Failure, ModelRequest, ReasoningEffort, Role};
+use inbrowser_contract::{ModelRequest, ReasoningEffort, Role};
 use serde_json::{Value, json};
 
-use super::{anthropic, level, system_text};
+use super::{anthropic, level, penalises, refuse_unsupported, system_text};
 use crate::Config;
 use crate::decode::Protocol;
 use crate::fault::Fault;
@@ -43,12 +43,10 @@ pub fn invocation(
         ("tools", !request.enabled_tools().is_empty()),
         ("responseFormat", request.response_format.is_some()),
         ("stop", !request.stop.is_empty()),
+        ("seed", request.seed.is_some()),
+        ("repetitionPenalty", penalises(request)),
     ];
-    if let Some((field, _)) = unsupported.iter().find(|(_, asked)| *asked) {
-        let message =
-            format!("The `claude` program takes no `{field}`. Use the `anthropic` provider.");
-        return Err(Failure::new(ErrorCode::Unsupported, message).into());
-    }
+    refuse_unsupported("The `claude` program", &unsupported)?;
 
     let mut args = Vec::from_iter(FLAGS.iter().map(ToString::to_string));
     args.push(format!("--model={}", config.model));

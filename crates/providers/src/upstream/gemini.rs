@@ -5,7 +5,9 @@ use inbrowser_contract::{
 };
 use serde_json::{Value, json};
 
-use super::{Signature, alternating, budget, system_text, tool_names, version};
+use super::{
+    Signature, alternating, budget, penalises, refuse_unsupported, system_text, tool_names, version,
+};
 use crate::Config;
 use crate::decode::Protocol;
 use crate::fault::Fault;
@@ -24,6 +26,7 @@ pub fn call(config: &Config, request: &ModelRequest) -> Result<Call, Fault> {
     if !model.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte)) {
         return Err(Fault::bad_request("Set `model` to a name such as `gemini-2.5-flash`."));
     }
+    refuse_unsupported("Gemini", &[("repetitionPenalty", penalises(request))])?;
     let declarations = Vec::from_iter(request.enabled_tools().iter().map(declaration));
     let schema = request.response_format.as_ref().map(|format| &format.json_schema);
     let system = system_text(request).map(|text| json!({ "parts": [{ "text": text }] }));
@@ -37,6 +40,7 @@ pub fn call(config: &Config, request: &ModelRequest) -> Result<Call, Fault> {
             "temperature": request.temperature,
             "topP": request.top_p,
             "topK": request.top_k,
+            "seed": request.seed,
             "maxOutputTokens": request.max_output_tokens,
             "stopSequences": request.stop,
             "responseMimeType": schema.map(|_| "application/json"),

@@ -9,8 +9,20 @@ pub mod openrouter;
 
 use std::collections::HashMap;
 
-use inbrowser_contract::{ModelMessage, ModelRequest, ReasoningEffort, Role};
+use inbrowser_contract::{ErrorCode, Failure, ModelMessage, ModelRequest, ReasoningEffort, Role};
 use serde_json::{Value, json};
+
+/// Refuses the first of `fields` that the request asks for, since `upstream` has no place for it.
+fn refuse_unsupported(upstream: &str, fields: &[(&str, bool)]) -> Result<(), Failure> {
+    let Some((field, _)) = fields.iter().find(|(_, asked)| *asked) else { return Ok(()) };
+    let message = format!("{upstream} takes no `{field}`. Leave it out, or use another provider.");
+    Err(Failure::new(ErrorCode::Unsupported, message))
+}
+
+/// Whether the request asks for a repetition penalty. 1 is none, which every upstream can give.
+fn penalises(request: &ModelRequest) -> bool {
+    request.repetition_penalty.is_some_and(|penalty| penalty != 1.0)
+}
 
 /// The system messages as one text, for APIs that take it apart from the chat.
 fn system_text(request: &ModelRequest) -> Option<String> {

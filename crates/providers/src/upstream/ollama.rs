@@ -30,12 +30,15 @@ pub fn call(config: &Config, request: &ModelRequest) -> Result<Call, Fault> {
         "tools": request.enabled_tools(),
         "think": request.reasoning_effort.map(|effort| think(&config.model, effort)),
         "format": request.response_format.as_ref().map(|format| &format.json_schema),
-        // Otherwise a chat that outgrows the context loses its start, and nobody is told.
+        // Otherwise a chat that outgrows the context loses its start, and nobody is told. That holds
+        // for `overflow: "trim"` too, which must report what it drops.
         "truncate": false,
         "options": sparse(json!({
             "temperature": request.temperature,
             "top_p": request.top_p,
             "top_k": request.top_k,
+            "seed": request.seed,
+            "repeat_penalty": request.repetition_penalty,
             "num_predict": request.max_output_tokens,
             "stop": request.stop,
         })),

@@ -3,7 +3,7 @@
 use inbrowser_contract::{FinishReason, ModelMessage, ModelRequest, ModelUsage, Role, ToolCall};
 use serde_json::{Value, json};
 
-use super::level;
+use super::{level, penalises, refuse_unsupported};
 use crate::Config;
 use crate::decode::Protocol;
 use crate::fault::Fault;
@@ -21,10 +21,15 @@ pub fn call(config: &Config, request: &ModelRequest) -> Result<Call, Fault> {
     let mut body = body(config, request);
     body["stream_options"] = json!({ "include_usage": true });
     body["reasoning_effort"] = json!(effort(request));
-    // OpenAI refuses these two fields, and some of its imitators know no others.
+    // OpenAI refuses these fields, and some of its imitators know no others.
     if ["api.openai.com/", ".azure.com/"].iter().any(|host| base_url.contains(host)) {
         body["max_completion_tokens"] = body["max_tokens"].take();
         body["top_k"].take();
+        refuse_unsupported("OpenAI", &[("repetitionPenalty", penalises(request))])?;
+    } else {
+        // vLLM reads the first name and llama.cpp the second. Each passes over the other.
+        body["repetition_penalty"] = json!(request.repetition_penalty);
+        body["repeat_penalty"] = json!(request.repetition_penalty);
     }
     post(config, OPENAI_URL, body)
 }
@@ -44,6 +49,7 @@ pub fn body(config: &Config, request: &ModelRequest) -> Value {
         "temperature": request.temperature,
         "top_p": request.top_p,
         "top_k": request.top_k,
+        "seed": request.seed,
         "max_tokens": request.max_output_tokens,
         "stop": request.stop,
         "response_format": request.response_format.as_ref().map(|format| json!({

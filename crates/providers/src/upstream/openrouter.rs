@@ -3,7 +3,7 @@
 use inbrowser_contract::ModelRequest;
 use serde_json::{Value, json};
 
-use super::{Signature, openai};
+use super::{Signature, openai, penalises};
 use crate::Config;
 use crate::decode::Protocol;
 use crate::fault::Fault;
@@ -17,6 +17,11 @@ const DETAILS: Signature = Signature("openrouter.1:");
 pub fn call(config: &Config, request: &ModelRequest) -> Result<Call, Fault> {
     let mut body = openai::body(config, request);
     body["reasoning"] = json!(openai::effort(request).map(|effort| json!({ "effort": effort })));
+    body["repetition_penalty"] = json!(request.repetition_penalty);
+    // Otherwise OpenRouter may choose a host that lacks these fields, and drop them in silence.
+    if request.seed.is_some() || penalises(request) {
+        body["provider"] = json!({ "require_parameters": true });
+    }
     for (at, message) in request.messages.iter().enumerate() {
         if let details @ Value::Array(_) = DETAILS.open(message) {
             body["messages"][at]["reasoning_details"] = details;

@@ -6,11 +6,16 @@ use crate::Config;
 use crate::fault::Fault;
 use crate::http::Call;
 use crate::json::{count, items, sparse, text};
-use crate::upstream::{alternating, budget, level, system_text, version};
+use crate::upstream::{
+    alternating, budget, level, penalises, refuse_unsupported, system_text, version,
+};
 
 const MIN_THINKING_BUDGET: u32 = 1024;
 
 pub fn call(config: &Config, request: &ModelRequest) -> Result<Call, Fault> {
+    let unsupported = [("seed", request.seed.is_some()), ("repetitionPenalty", penalises(request))];
+    refuse_unsupported("Anthropic's API", &unsupported)?;
+
     // Another vendor's model behind this API gets the oldest, most widely imitated dialect.
     let version = if config.model.contains("claude") { version(&config.model) } else { (0, 0) };
     let modern = version >= (4, 7);
