@@ -5,7 +5,7 @@ import { ChatJob } from './ai-sdk/jobs.ts';
 import { toModelMessages } from './ai-sdk/messages.ts';
 import type { JobStorage } from './ai-sdk/notes.ts';
 import type { RelayTarget, ResumableClient, StreamRequest } from './client.ts';
-import type { ModelClient, ModelMessage, ModelRequest } from './contract.ts';
+import type { ModelClient, ModelMessage, ModelRequest, Overflow } from './contract.ts';
 import { createIdempotencyKey } from './key.ts';
 
 export type { EndingEvent, JobStorage };
@@ -14,6 +14,11 @@ export type { EndingEvent, JobStorage };
 export interface ChatTransportOptions extends Omit<ModelRequest, 'messages'> {
   /** A system message to put before the chat. */
   system?: string;
+  /**
+   * What the on-device engine does with a chat that outgrows its window. Default: `trim`, which drops
+   * the oldest turns, and counts them in the answer's `metadata.droppedMessages`.
+   */
+  overflow?: Overflow;
   /** Makes the answer's `metadata` from its `usage` or `error`. */
   messageMetadata?(ending: EndingEvent): unknown;
 }
@@ -40,9 +45,9 @@ export function createChatTransport(
 ): ChatTransport<UIMessage> {
   return {
     async sendMessages({ chatId, messages, messageId, trigger, body, abortSignal }) {
-      const { system, ...fields } = { ...defaults, ...body };
+      const { system, overflow = 'trim', ...fields } = { ...defaults, ...body };
       const opening: ModelMessage[] = system ? [{ role: 'system', text: system }] : [];
-      const request = { ...fields, messages: [...opening, ...toModelMessages(messages)] };
+      const request = { ...fields, overflow, messages: [...opening, ...toModelMessages(messages)] };
       // After tool results, the SDK goes on writing into the same message.
       const last = messages.find(({ id }) => id === messageId) ?? messages.at(-1);
       const continued = trigger === 'submit-message' && last?.role === 'assistant' ? last : undefined;

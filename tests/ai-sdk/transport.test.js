@@ -16,13 +16,13 @@ const storageOn = (saved) => ({
 });
 
 /** The request that `messages` become, and the message that the SDK makes of `events`. */
-async function exchange(messages, events, body) {
+async function exchange(messages, events, body, options) {
   let request;
   async function* chat(asked) {
     request = asked;
     yield* events;
   }
-  const transport = createChatTransport({ chat }, { temperature: 1, topK: 5 });
+  const transport = createChatTransport({ chat }, { temperature: 1, topK: 5, ...options });
   const stream = await transport.sendMessages({ chatId: 'c', trigger: 'submit-message', messages, body });
   const answer = (await collect(readUIMessageStream({ stream }))).at(-1);
   return { request, answer };
@@ -46,7 +46,24 @@ test("a turn's `body` overrides the options", async () => {
     { role: 'system', text: 'Be brief.' },
     { role: 'user', text: 'hello' },
   ];
-  assert.deepEqual(request, { temperature: 0, topK: 5, messages });
+  assert.deepEqual(request, { temperature: 0, topK: 5, overflow: 'trim', messages });
+});
+
+test("`droppedMessages` joins an app's own metadata only when some were dropped and it has room", async () => {
+  for (const [own, droppedMessages, expected] of [
+    [undefined, 0, undefined],
+    [undefined, 4, { droppedMessages: 4 }],
+    [{ at: 1 }, 0, { at: 1 }],
+    [Object.freeze({ at: 1 }), 4, { at: 1, droppedMessages: 4 }],
+    [{ droppedMessages: 'some' }, 4, { droppedMessages: 'some' }],
+    ['stop', 4, 'stop'],
+    [[1], 4, [1]],
+  ]) {
+    const ending = { kind: 'usage', usage: { ...USAGE.usage, droppedMessages } };
+    const events = [{ kind: 'text', text: 'Hi' }, ending];
+    const { answer } = await exchange([USER], events, {}, { messageMetadata: () => own });
+    assert.deepEqual(answer.metadata, expected);
+  }
 });
 
 test('an attachment is refused, not dropped', async () => {

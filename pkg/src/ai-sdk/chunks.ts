@@ -1,6 +1,6 @@
 // Our events as the AI SDK's chunks.
 import type { UIMessageChunk } from 'ai';
-import type { ModelEvent, ToolCall } from '../contract.ts';
+import type { ModelEvent, ModelUsage, ToolCall } from '../contract.ts';
 import { codedError } from '../error.ts';
 import { answeredCall, type Part } from './messages.ts';
 
@@ -42,13 +42,24 @@ export async function* toChunks(
     else if (event.kind === 'thinking') yield { type: 'reasoning-delta', id, delta: event.text };
     else if (event.kind === 'usage') {
       const finishReason = event.finishReason ? FINISH_REASONS[event.finishReason] : 'other';
-      yield* [{ type: 'finish-step' }, { type: 'finish', finishReason, messageMetadata: metadata?.(event) }];
+      const messageMetadata = withDropped(metadata?.(event), event.usage);
+      yield* [{ type: 'finish-step' }, { type: 'finish', finishReason, messageMetadata }];
     } else {
       if (begun) yield { type: 'message-metadata', messageMetadata: metadata?.(event) };
       // An `error` chunk holds only text. What is thrown reaches `useChat` as it is.
       throw codedError(event.code ?? 'upstream_failed', event.message, { cause: event });
     }
   }
+}
+
+/**
+ * The app's metadata, plus `droppedMessages`. The app may have a schema for it, so it stays as it is
+ * unless messages were dropped and it has room for a field.
+ */
+function withDropped(own: unknown, { droppedMessages }: ModelUsage): unknown {
+  const fields = own ?? {};
+  const hasRoom = Object.getPrototypeOf(fields) === Object.prototype;
+  return droppedMessages && hasRoom ? { droppedMessages, ...fields } : own;
 }
 
 function callChunk({ id, name, args, signature }: ToolCall, providerExecuted?: boolean): UIMessageChunk {
