@@ -10,7 +10,7 @@ import { nameOf, setupOf } from './contestants.ts';
 import { type Contestant, ggufUrl, type Job } from './page/runner.ts';
 import type { Stopwatch, Timed } from './page/stopwatch.ts';
 import { toOnnx } from './prepare.ts';
-import { buildSite, type Site, serveSite } from './site.ts';
+import { addStock, buildSite, type Site, serveSite } from './site.ts';
 
 declare const stopwatch: Stopwatch;
 
@@ -25,6 +25,7 @@ export class Arena {
   /** The files and folders that the sites serve beside their code, by URL path. */
   readonly data = new Map<string, string>();
   readonly #folder = mkdtempSync(join(tmpdir(), 'inbrowser-bench-'));
+  readonly #code = join(this.#folder, 'site');
   readonly #sites: Site[] = [];
   readonly #sessions = new Map<string, Session>();
   #browser?: BrowserContext;
@@ -34,7 +35,7 @@ export class Arena {
 
   /** Starts the browser, and returns its version. */
   async start(): Promise<string> {
-    await buildSite(join(this.#folder, 'site'));
+    await buildSite(this.#code);
     await this.newSite();
     // A profile on disk, since a private one would keep the model caches in memory.
     this.#browser = await chromium.launchPersistentContext(join(this.#folder, 'profile'), {
@@ -44,7 +45,7 @@ export class Arena {
   }
 
   async newSite(): Promise<Site> {
-    const site = await serveSite(join(this.#folder, 'site'), this.data);
+    const site = await serveSite(this.#code, this.data);
     this.#sites.push(site);
     return site;
   }
@@ -56,8 +57,14 @@ export class Arena {
     return page;
   }
 
-  /** Serves the weights that `who` needs, fetching and converting them if need be. */
+  /** Serves stock candle and the memory probe. */
+  provideStock(): Promise<void> {
+    return addStock(this.#code);
+  }
+
+  /** Serves what `who` needs, building, fetching and converting it if need be. */
   async provide(who: Contestant): Promise<void> {
+    if (who.engine === 'stock candle') await this.provideStock();
     const setup = setupOf(who);
     const { model } = setup.preset;
     const given = this.weights && join(this.weights, basename(model.modelId));

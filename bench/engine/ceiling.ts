@@ -24,6 +24,7 @@ async function bandwidth(threads: number): Promise<number> {
 }
 
 export async function ceiling({ arena, samples, size, rounds }: Bench): Promise<void> {
+  await arena.provideStock();
   const page = await arena.newPage();
   for (let round = 0; round < rounds; round++) {
     for (const threads of THREADS)

@@ -10,7 +10,7 @@ import { chart } from './chart.ts';
 import { nameOf } from './contestants.ts';
 import { decoding, drafting } from './features.ts';
 import { fillIn } from './markdown.ts';
-import { preparePeers } from './prepare.ts';
+import { installPeers } from './prepare.ts';
 import { quality } from './quality.ts';
 import { report } from './report.ts';
 import { Samples } from './samples.ts';
@@ -59,7 +59,7 @@ const settings: Omit<Bench, 'arena' | 'samples'> = {
 };
 
 async function measure(): Promise<Samples> {
-  preparePeers();
+  installPeers();
   const [arena, samples] = [new Arena(values.weights && resolve(values.weights)), new Samples()];
   try {
     console.log(`Chromium ${await arena.start()} on ${cpus().length} cores of ${cpus()[0]?.model}`);

@@ -14,11 +14,15 @@ const EXPORTER = [
   'onnxruntime-genai==0.18.0',
 ];
 
-/** Installs the peers' packages, and builds stock candle at full optimisation. */
-export function preparePeers(): void {
+export function installPeers(): void {
   if (!existsSync(join(root, 'bench/peers/node_modules'))) {
     run('npm', ['ci', '--prefix', 'bench/peers', '--ignore-scripts', '--no-audit', '--no-fund']);
   }
+}
+
+/** Builds stock candle at full optimisation, and returns the folder that it is in. */
+export function buildStock(): string {
+  const folder = join(root, 'bench/stock/pkg');
   buildWasm(
     {
       name: 'stock',
@@ -27,10 +31,11 @@ export function preparePeers(): void {
       cargoArgs: ['--config=profile.wasm.opt-level=3'],
       optimise: ['-O3'],
     },
-    join(root, 'bench/stock/pkg'),
+    folder,
   );
   // The lint cannot check these files, since it runs without the peers.
   run('tsc', ['--project', 'bench/peers']);
+  return folder;
 }
 
 /** The prefix of a Python with the ONNX exporter. conda-forge's torch is far smaller than PyPI's. */

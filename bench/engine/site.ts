@@ -1,15 +1,17 @@
 // The cross-origin isolated site that the benchmark's pages come from.
-import { cpSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { build } from 'esbuild';
 import express from 'express';
 import { ISOLATED, type Listening, listen } from '../../scripts/serve.ts';
 import { root } from '../../scripts/shell.ts';
+import { buildStock } from './prepare.ts';
 
 const SCRIPTS = [
   ...['stopwatch', 'inbrowser'].map((name) => `bench/engine/page/${name}.ts`),
-  ...['wllama', 'transformers', 'stock', 'llama', 'probe'].map((name) => `bench/peers/${name}.ts`),
+  ...['wllama', 'transformers'].map((name) => `bench/peers/${name}.ts`),
 ];
+const STOCK_SCRIPTS = ['stock', 'llama', 'probe'].map((name) => `bench/peers/${name}.ts`);
 
 // The engine asks about relaxed SIMD once it has a message, which is after this has run.
 const PLAIN_WORKER = `import '/pkg/dist/inbrowser/worker.js'; WebAssembly.validate = () => false;`;
@@ -19,15 +21,25 @@ export async function buildSite(folder: string): Promise<void> {
   for (const path of ['pkg/dist', 'pkg/wasm', 'tests/support/oracle.js']) {
     cpSync(join(root, path), join(folder, path), { recursive: true });
   }
-  cpSync(join(root, 'bench/stock/pkg'), join(folder, 'stock'), { recursive: true });
   writeFileSync(join(folder, 'plain-worker.js'), PLAIN_WORKER);
   writeFileSync(
     join(folder, 'index.html'),
     '<!doctype html><script type="module" src="/bench/stopwatch.js"></script>',
   );
+  await bundle(SCRIPTS, folder);
+}
+
+/** Adds stock candle and the memory probe to the site in `folder`. Their first build takes minutes. */
+export async function addStock(folder: string): Promise<void> {
+  if (existsSync(join(folder, 'stock'))) return;
+  cpSync(buildStock(), join(folder, 'stock'), { recursive: true });
+  await bundle(STOCK_SCRIPTS, folder);
+}
+
+async function bundle(entryPoints: string[], folder: string): Promise<void> {
   await build({
     absWorkingDir: root,
-    entryPoints: SCRIPTS,
+    entryPoints,
     entryNames: '[name]',
     outdir: join(folder, 'bench'),
     bundle: true,
