@@ -10,14 +10,23 @@ import { nameOf, setupOf } from './contestants.ts';
 import { type Contestant, ggufUrl, type Job } from './page/runner.ts';
 import type { Stopwatch, Timed } from './page/stopwatch.ts';
 import { toOnnx } from './prepare.ts';
+import { ask } from './prompts.ts';
 import { addStock, buildSite, type Site, serveSite } from './site.ts';
 
 declare const stopwatch: Stopwatch;
+
+/** An older build keeps only its last chat, and this one takes its place. */
+const EVICT: Job = { messages: ask('.', '.'), tokens: 1 };
+
+/** The tokens that every chat starts with. */
+export const TEMPLATE_TOKENS = 3;
 
 /** A page with one contestant loaded. */
 export interface Session {
   answer(job: Job): Promise<Timed>;
   countTokens(messages: Job['messages']): Promise<number | undefined>;
+  /** Leaves no more than `TEMPLATE_TOKENS` of any prompt in the engine's cache. */
+  forget(): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -27,6 +36,7 @@ export class Arena {
   readonly #folder = mkdtempSync(join(tmpdir(), 'inbrowser-bench-'));
   readonly #code = join(this.#folder, 'site');
   readonly #sites: Site[] = [];
+  readonly #homes = new Map<string, Site>();
   readonly #sessions = new Map<string, Session>();
   #browser?: BrowserContext;
 
@@ -48,6 +58,14 @@ export class Arena {
     const site = await serveSite(this.#code, this.data);
     this.#sites.push(site);
     return site;
+  }
+
+  /** Each of our engines has its own origin, since an idle one gives up its weights to another of the same. */
+  async #homeOf(who: Contestant): Promise<Site | undefined> {
+    if (who.engine === 'inbrowser' && !this.#homes.has(nameOf(who))) {
+      this.#homes.set(nameOf(who), await this.newSite());
+    }
+    return this.#homes.get(nameOf(who));
   }
 
   async newPage(site = this.#sites[0]): Promise<Page> {
@@ -80,11 +98,17 @@ export class Arena {
   /** Loads `who` in a new page. */
   async open(who: Contestant, site?: Site): Promise<Session> {
     await this.provide(who);
-    const page = await this.newPage(site);
+    const page = await this.newPage(site ?? (await this.#homeOf(who)));
     await page.evaluate((setup) => stopwatch.open(setup), setupOf(who));
     return {
       answer: (job) => page.evaluate((job) => stopwatch.answer(job), job),
       countTokens: (messages) => page.evaluate((messages) => stopwatch.countTokens(messages), messages),
+      async forget() {
+        // The peers are run without a cache of prompts.
+        if (who.engine !== 'inbrowser') return;
+        await page.evaluate(() => stopwatch.forgetContext());
+        await this.answer(EVICT);
+      },
       close: () => page.close(),
     };
   }

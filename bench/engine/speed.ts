@@ -1,6 +1,6 @@
 // Prefill and decode.
 import type { EngineMessage } from '../../pkg/src/local.ts';
-import type { Arena } from './arena.ts';
+import { type Arena, TEMPLATE_TOKENS } from './arena.ts';
 import { field, nameOf, ours, rivals, type Size, THREADS, variants } from './contestants.ts';
 import type { Contestant, Job } from './page/runner.ts';
 import { ask, fitPrompt } from './prompts.ts';
@@ -23,9 +23,6 @@ export interface Bench {
 /** Enough work for the browser to optimise the hot functions. */
 export const WARM_UP: Job = { messages: ask('Count to fifty.', 'Warm up.'), tokens: 16 };
 
-/** Takes the place of the last chat in our KV cache, all but the template's first tokens. */
-const EVICT: Job = { messages: ask('.', '.'), tokens: 1 };
-const TEMPLATE_TOKENS = 3;
 const FEWEST_TOKENS = 8;
 
 /** A prompt longer than this takes a peer minutes. */
@@ -46,7 +43,7 @@ export async function promptOf(arena: Arena, length: number): Promise<EngineMess
 async function time({ arena, samples, lengths }: Bench, who: Contestant, length: number): Promise<void> {
   const messages = await promptOf(arena, length);
   const session = await arena.session(who, WARM_UP);
-  if (who.engine === 'inbrowser') await session.answer(EVICT);
+  await session.forget();
 
   // About a second of decoding, where the speed is known.
   const known = samples.median(who, `decode ${lengths[0]}`) ?? (who.engine === 'inbrowser' ? 64 : 0);

@@ -22,6 +22,8 @@ export const open: Open = async ({ preset, dtype, threads, plain }) => {
 
   return {
     countTokens: (messages) => engine.countTokens(messages),
+    // An older build has no such method.
+    forgetContext: async () => engine.forgetContext?.(),
     async answer({ messages, tokens, opts }, onToken) {
       let text = '';
       const settings = { maxNewTokens: tokens, temperature: 0, drafting: false, ...opts };

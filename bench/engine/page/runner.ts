@@ -38,6 +38,7 @@ export interface Runner {
   /** Calls `onToken` whenever output arrives. */
   answer(job: Job, onToken: () => void): Promise<Counts>;
   countTokens?(messages: EngineMessage[]): Promise<number>;
+  forgetContext?(): Promise<void>;
 }
 
 /** What each contestant's module exports as `open`. */

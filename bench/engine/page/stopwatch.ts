@@ -42,6 +42,7 @@ const stopwatch = {
   },
 
   countTokens: (messages: Job['messages']): Promise<number> | undefined => runner.countTokens?.(messages),
+  forgetContext: (): Promise<void> | undefined => runner.forgetContext?.(),
   measureQuality,
 };
 
