@@ -43,9 +43,9 @@ export class Arena {
   /** `weights` is a folder of peers' weights. Without it, they are converted from the hub's. */
   constructor(readonly weights?: string) {}
 
-  /** Starts the browser, and returns its version. */
-  async start(): Promise<string> {
-    await buildSite(this.#code);
+  /** Starts the browser, and returns its version. `baseline` is another checkout, with its package built. */
+  async start(baseline?: string): Promise<string> {
+    await buildSite(this.#code, baseline);
     await this.newSite();
     // A profile on disk, since a private one would keep the model caches in memory.
     this.#browser = await chromium.launchPersistentContext(join(this.#folder, 'profile'), {

@@ -15,8 +15,8 @@ export const THREADS: readonly number[] = [1, 2];
 export const PEERS: readonly EngineName[] = ['stock candle', 'Transformers.js', 'wllama'];
 
 /** Such as `wllama 360M q8 2t`. `--only` matches this. */
-export function nameOf({ engine, size, dtype, threads, plain }: Contestant): string {
-  return `${engine} ${size} ${dtype} ${threads}t${plain ? ' plain' : ''}`;
+export function nameOf({ engine, size, dtype, threads, plain, baseline }: Contestant): string {
+  return `${engine} ${size} ${dtype} ${threads}t${plain ? ' plain' : ''}${baseline ? ' baseline' : ''}`;
 }
 
 export const setupOf = (who: Contestant): Setup => ({ ...who, preset: presets[who.size] });
@@ -42,6 +42,9 @@ export const variants = (size: Size): Contestant[] =>
 
 /** What Safari gets. */
 export const plain = (size: Size): Contestant => ({ ...ours(size, 'q8', 1), plain: true });
+
+/** `who`, as the build that `--baseline` names. */
+export const baselineOf = (who: Contestant): Contestant => ({ ...who, baseline: true });
 
 /** Everyone in the main comparison, each of ours beside its rivals. */
 export function field(size: Size): Contestant[] {

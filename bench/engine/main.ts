@@ -1,10 +1,11 @@
 // `npm run bench -- [ROWS…] [flags]`. docs/performance.md has the rows, the flags and the method.
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { root, targetDir } from '../../scripts/shell.ts';
 import { Arena } from './arena.ts';
+import { baseline } from './baseline.ts';
 import { ceiling } from './ceiling.ts';
 import { chart } from './chart.ts';
 import { nameOf } from './contestants.ts';
@@ -18,7 +19,7 @@ import { type Bench, longest, sizes, speed } from './speed.ts';
 import { start } from './start.ts';
 
 const TIMED = { speed, ceiling, drafting, decoding, start, sizes, longest };
-const ROWS: Record<string, (bench: Bench) => Promise<void>> = { ...TIMED, quality };
+const ROWS: Record<string, (bench: Bench) => Promise<void>> = { ...TIMED, quality, baseline };
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -29,6 +30,7 @@ const { values, positionals } = parseArgs({
     rounds: { type: 'string', default: '3' },
     thorough: { type: 'boolean', default: false },
     weights: { type: 'string' },
+    baseline: { type: 'string' },
     from: { type: 'string', multiple: true },
     write: { type: 'boolean' },
   },
@@ -46,6 +48,9 @@ const rows = (positionals.length > 0 ? positionals : Object.keys(TIMED)).map((na
   if (!row) throw new Error(`There is no row "${name}". Choose from: ${Object.keys(ROWS).join(', ')}.`);
   return row;
 });
+if (rows.includes(baseline) && !(values.baseline && existsSync(join(values.baseline, 'pkg/dist/local.js')))) {
+  throw new Error('The row "baseline" needs --baseline DIR, where DIR is a checkout that has been built.');
+}
 const only = new RegExp(values.only);
 const settings: Omit<Bench, 'arena' | 'samples'> = {
   size,
@@ -62,7 +67,9 @@ async function measure(): Promise<Samples> {
   installPeers();
   const [arena, samples] = [new Arena(values.weights && resolve(values.weights)), new Samples()];
   try {
-    console.log(`Chromium ${await arena.start()} on ${cpus().length} cores of ${cpus()[0]?.model}`);
+    console.log(
+      `Chromium ${await arena.start(values.baseline)} on ${cpus().length} cores of ${cpus()[0]?.model}`,
+    );
     for (const row of rows) await row({ ...settings, arena, samples });
   } finally {
     const path = join(targetDir, `bench-${Date.now()}.json`);

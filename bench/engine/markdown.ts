@@ -12,6 +12,12 @@ export function spread(values: readonly number[]): string {
   return values.length > 1 ? `${figure(middle)} ±${(100 * share).toFixed(0)}%` : figure(middle);
 }
 
+/** The median of some ratios, and their range. Empty if nothing was measured. */
+export function ratioRange(ratios: readonly number[]): string {
+  const [middle, low, high] = [median(ratios), Math.min(...ratios), Math.max(...ratios)];
+  return middle ? `${middle.toFixed(2)}x (${low.toFixed(2)}–${high.toFixed(2)})` : '';
+}
+
 export const verdict = (target: string, met: boolean): string => (met ? target : `${target}, **missed**`);
 
 /** Such as `q8, 2 threads`. */

@@ -1,6 +1,7 @@
 // A run's figures as the tables of docs/performance.md.
-import { field, ours, peer, type Size, THREADS, variants } from './contestants.ts';
-import { cellLabel, figure, spread, table, variantLabel, verdict } from './markdown.ts';
+import { paired } from './baseline.ts';
+import { baselineOf, field, ours, peer, type Size, THREADS, variants } from './contestants.ts';
+import { cellLabel, figure, ratioRange, spread, table, variantLabel, verdict } from './markdown.ts';
 import type { Contestant } from './page/runner.ts';
 import { judged } from './quality.ts';
 import { median, type Samples } from './samples.ts';
@@ -10,6 +11,9 @@ import { CELLS, judge, mainTargets, plainTargets, stockTargets, type Target } fr
 import { CONSTRAINED, DRAFTING } from './tasks.ts';
 
 const fullLabel = (who: Contestant): string => `${who.engine}, ${variantLabel(who)}`;
+
+const NO_SLOWER = '1x, within the range';
+const noSlower = (ratios: readonly number[]): boolean => Math.max(...ratios) >= 1;
 
 function targets(samples: Samples, all: readonly Target[]): string {
   const rows = all.map((target) => {
@@ -60,17 +64,14 @@ function features(samples: Samples, size: Size): string {
   ): string[] => {
     const cells = variants(size).map((who) => {
       const ratios = samples.of(who, name);
-      const [middle, low, high] = [median(ratios), Math.min(...ratios), Math.max(...ratios)];
-      return middle
-        ? verdict(`${middle.toFixed(2)}x (${low.toFixed(2)}–${high.toFixed(2)})`, met(ratios, who))
-        : '';
+      return ratios.length > 0 ? verdict(ratioRange(ratios), met(ratios, who)) : '';
     });
     return cells.some(Boolean) ? [name.replace(/^./, (first) => first.toUpperCase()), ...cells, target] : [];
   };
   const rows = [
     ...Object.keys(DRAFTING).map((kind) =>
       kind === 'free writing'
-        ? row(`drafting, ${kind}`, '1x, within the range', (ratios) => Math.max(...ratios) >= 1)
+        ? row(`drafting, ${kind}`, NO_SLOWER, noSlower)
         : row(
             `drafting, ${kind}`,
             '1.5x for q8',
@@ -118,6 +119,20 @@ function quality(samples: Samples, size: Size): string {
   return table(['', 'Mean KL', 'Same top token', 'Target'], rows);
 }
 
+/** This build's speed over the other's, round by round. */
+function baseline(samples: Samples, size: Size): string {
+  const rows = variants(size).flatMap((who) =>
+    CELLS.map((cell) => {
+      const [mine, theirs] = [samples.of(who, paired(cell)), samples.of(baselineOf(who), paired(cell))];
+      const ratios = mine.slice(0, theirs.length).map((rate, round) => rate / Number(theirs[round]));
+      if (ratios.length === 0) return [];
+      const target = verdict(NO_SLOWER, noSlower(ratios));
+      return [variantLabel(who), cellLabel(cell), spread(mine), spread(theirs), ratioRange(ratios), target];
+    }),
+  );
+  return table(['', 'Tokens', 'This build', 'Baseline', 'Ratio', 'Target'], rows);
+}
+
 /** The tables by name. Those with nothing measured are empty. */
 export function report(samples: Samples, size: Size): Record<string, string> {
   const everyone = field(size).sort((a, b) => b.dtype.localeCompare(a.dtype) || a.threads - b.threads);
@@ -132,5 +147,6 @@ export function report(samples: Samples, size: Size): Record<string, string> {
     sizes: rates(samples, others, (who) => `${who.size}, ${variantLabel(who)}`, otherCells),
     start: start(samples, size),
     quality: quality(samples, size),
+    baseline: baseline(samples, size),
   };
 }

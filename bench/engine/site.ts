@@ -17,10 +17,11 @@ const STOCK_SCRIPTS = ['stock', 'llama', 'probe'].map((name) => `bench/peers/${n
 const PLAIN_WORKER = `import '/pkg/dist/inbrowser/worker.js'; WebAssembly.validate = () => false;`;
 
 /** Writes the site's code into `folder`. The package is copied, so that a rebuild cannot disturb a run. */
-export async function buildSite(folder: string): Promise<void> {
+export async function buildSite(folder: string, baseline?: string): Promise<void> {
   for (const path of ['pkg/dist', 'pkg/wasm', 'tests/support/oracle.js']) {
     cpSync(join(root, path), join(folder, path), { recursive: true });
   }
+  if (baseline) cpSync(join(baseline, 'pkg/dist'), join(folder, 'baseline/dist'), { recursive: true });
   writeFileSync(join(folder, 'plain-worker.js'), PLAIN_WORKER);
   writeFileSync(
     join(folder, 'index.html'),

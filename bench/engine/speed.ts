@@ -2,7 +2,7 @@
 import type { EngineMessage } from '../../pkg/src/local.ts';
 import { type Arena, TEMPLATE_TOKENS } from './arena.ts';
 import { field, nameOf, ours, rivals, type Size, THREADS, variants } from './contestants.ts';
-import type { Contestant, Job } from './page/runner.ts';
+import type { Contestant, Counts, Job } from './page/runner.ts';
 import { ask, fitPrompt } from './prompts.ts';
 import type { Samples } from './samples.ts';
 import { judge, mainTargets } from './targets.ts';
@@ -23,7 +23,11 @@ export interface Bench {
 /** Enough work for the browser to optimise the hot functions. */
 export const WARM_UP: Job = { messages: ask('Count to fifty.', 'Warm up.'), tokens: 16 };
 
-const FEWEST_TOKENS = 8;
+/** The failure of a measurement whose `answers` are not what was asked for. */
+export const otherWork = (who: Contestant, ...answers: Counts[]): Error =>
+  new Error(`${nameOf(who)} did other work than it was given: ${JSON.stringify(answers)}`);
+
+const [FEWEST_TOKENS, MOST_TOKENS] = [8, 64];
 
 /** A prompt longer than this takes a peer minutes. */
 const QUICK = 512;
@@ -39,22 +43,32 @@ export async function promptOf(arena: Arena, length: number): Promise<EngineMess
   return prompt;
 }
 
-/** One answer gives both figures: prefill up to its first token, and decode from there to its last. */
-async function time({ arena, samples, lengths }: Bench, who: Contestant, length: number): Promise<void> {
+/** Speeds by cell. One answer gives both: prefill up to its first token, and decode from there to its last. */
+export async function loneSpeeds(
+  arena: Arena,
+  who: Contestant,
+  length: number,
+  tokens = MOST_TOKENS,
+): Promise<[cell: string, rate: number][]> {
   const messages = await promptOf(arena, length);
   const session = await arena.session(who, WARM_UP);
   await session.forget();
-
-  // About a second of decoding, where the speed is known.
-  const known = samples.median(who, `decode ${lengths[0]}`) ?? (who.engine === 'inbrowser' ? 64 : 0);
-  const tokens = Math.min(64, Math.max(FEWEST_TOKENS, Math.round(known)));
   const answer = await session.answer({ messages, tokens });
   const { promptTokens, cachedTokens, outputTokens, asked, firstToken, lastToken } = answer;
   if (promptTokens !== length || cachedTokens > TEMPLATE_TOKENS || outputTokens < FEWEST_TOKENS) {
-    throw new Error(`${nameOf(who)} did other work than it was given: ${JSON.stringify(answer)}`);
+    throw otherWork(who, answer);
   }
-  samples.add(who, `prefill ${length}`, (1000 * (promptTokens - cachedTokens)) / (firstToken - asked));
-  samples.add(who, `decode ${length}`, (1000 * (outputTokens - 1)) / (lastToken - firstToken));
+  return [
+    [`prefill ${length}`, (1000 * (promptTokens - cachedTokens)) / (firstToken - asked)],
+    [`decode ${length}`, (1000 * (outputTokens - 1)) / (lastToken - firstToken)],
+  ];
+}
+
+async function time({ arena, samples, lengths }: Bench, who: Contestant, length: number): Promise<void> {
+  // About a second of decoding, where the speed is known.
+  const known = samples.median(who, `decode ${lengths[0]}`) ?? (who.engine === 'inbrowser' ? MOST_TOKENS : 0);
+  const tokens = Math.min(MOST_TOKENS, Math.max(FEWEST_TOKENS, Math.round(known)));
+  for (const [cell, rate] of await loneSpeeds(arena, who, length, tokens)) samples.add(who, cell, rate);
 }
 
 /** Whether `who` is ours, or has half the best peer's speed in a cell of this `length`. */

@@ -1,10 +1,10 @@
 import type * as Local from '../../../pkg/src/local.ts';
 import type { Open } from './runner.ts';
 
-const PACKAGE = '/pkg/dist/local.js';
-
-export const open: Open = async ({ preset, dtype, threads, plain }) => {
-  const { createWorkerEngine }: typeof Local = await import(PACKAGE);
+export const open: Open = async ({ preset, dtype, threads, plain, baseline }) => {
+  const { createWorkerEngine }: typeof Local = await import(
+    `/${baseline ? 'baseline' : 'pkg'}/dist/local.js`
+  );
   const wanted = `${plain ? 'simd' : 'relaxed-simd'} on ${threads}`;
   let got = 'nothing';
   const engine = createWorkerEngine({

@@ -11,6 +11,8 @@ export interface Contestant {
   threads: number;
   /** Relaxed SIMD is refused, as in Safari. */
   plain?: boolean;
+  /** It is the build that `--baseline` names. */
+  baseline?: boolean;
 }
 
 /** A contestant, and its model as our engine names it. */
