@@ -7,7 +7,7 @@ import { chromiumPath } from '../../scripts/browser.ts';
 import { toGguf } from '../../scripts/gguf.ts';
 import { fetchModel } from '../../scripts/models.ts';
 import { nameOf, setupOf } from './contestants.ts';
-import { type Contestant, ggufUrl, type Job } from './page/runner.ts';
+import { type Batch, type Contestant, type Extras, ggufUrl, type Job } from './page/runner.ts';
 import type { Stopwatch, Timed } from './page/stopwatch.ts';
 import { toOnnx } from './prepare.ts';
 import { ask } from './prompts.ts';
@@ -24,6 +24,8 @@ export const TEMPLATE_TOKENS = 3;
 /** A page with one contestant loaded. */
 export interface Session {
   answer(job: Job): Promise<Timed>;
+  oneAfterAnother(batch: Batch, opts?: Job['opts']): Promise<Timed[]>;
+  atOnce(batch: Batch, opts?: Job['opts']): Promise<Timed[]>;
   countTokens(messages: Job['messages']): Promise<number | undefined>;
   /** Leaves no more than `TEMPLATE_TOKENS` of any prompt in the engine's cache. */
   forget(): Promise<void>;
@@ -96,12 +98,14 @@ export class Arena {
   }
 
   /** Loads `who` in a new page. */
-  async open(who: Contestant, site?: Site): Promise<Session> {
+  async open(who: Contestant, { site, ...extras }: Extras & { site?: Site } = {}): Promise<Session> {
     await this.provide(who);
     const page = await this.newPage(site ?? (await this.#homeOf(who)));
-    await page.evaluate((setup) => stopwatch.open(setup), setupOf(who));
+    await page.evaluate((setup) => stopwatch.open(setup), { ...setupOf(who), ...extras });
     return {
       answer: (job) => page.evaluate((job) => stopwatch.answer(job), job),
+      oneAfterAnother: (...args) => page.evaluate((args) => stopwatch.oneAfterAnother(...args), args),
+      atOnce: (...args) => page.evaluate((args) => stopwatch.atOnce(...args), args),
       countTokens: (messages) => page.evaluate((messages) => stopwatch.countTokens(messages), messages),
       async forget() {
         // The peers are run without a cache of prompts.

@@ -40,6 +40,19 @@ export const rivals = (who: Contestant): Contestant[] => PEERS.map((engine) => p
 export const variants = (size: Size): Contestant[] =>
   DTYPES.flatMap((dtype) => THREADS.map((threads) => ours(size, dtype, threads)));
 
+/** Our engine in its default dtype, on each thread count. */
+export const defaults = (size: Size): Contestant[] => THREADS.map((threads) => ours(size, 'q8', threads));
+
+/** The peers of `who` that can run answers together. */
+export const batchRivals = (who: Contestant): Contestant[] => [
+  peer('Transformers.js', who),
+  peer('wllama', who),
+];
+
+/** Everyone who is asked for answers at once, each of ours beside its rivals. */
+export const batchField = (size: Size): Contestant[] =>
+  defaults(size).flatMap((who) => [who, ...batchRivals(who)]);
+
 /** What Safari gets. */
 export const plain = (size: Size): Contestant => ({ ...ours(size, 'q8', 1), plain: true });
 

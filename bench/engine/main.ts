@@ -6,6 +6,7 @@ import { parseArgs } from 'node:util';
 import { root, targetDir } from '../../scripts/shell.ts';
 import { Arena } from './arena.ts';
 import { baseline } from './baseline.ts';
+import { batch } from './batch.ts';
 import { ceiling } from './ceiling.ts';
 import { chart } from './chart.ts';
 import { nameOf } from './contestants.ts';
@@ -18,7 +19,7 @@ import { Samples } from './samples.ts';
 import { type Bench, longest, sizes, speed } from './speed.ts';
 import { start } from './start.ts';
 
-const TIMED = { speed, ceiling, drafting, decoding, start, sizes, longest };
+const TIMED = { speed, batch, ceiling, drafting, decoding, start, sizes, longest };
 const ROWS: Record<string, (bench: Bench) => Promise<void>> = { ...TIMED, quality, baseline };
 
 const { values, positionals } = parseArgs({

@@ -25,9 +25,12 @@ export function variantLabel({ dtype, threads, plain }: Contestant): string {
   return `${dtype}, ${threads === 1 ? '1 thread' : `${threads} threads`}${plain ? ', plain SIMD' : ''}`;
 }
 
+export const capitalised = (text: string): string => text.replace(/^./, (first) => first.toUpperCase());
+
 /** Such as `Decode after 2,048`. */
 export function cellLabel(cell: string): string {
   const [kind, length] = cell.split(' ');
+  if (kind !== 'decode' && kind !== 'prefill') return capitalised(cell);
   return `${kind === 'decode' ? 'Decode after' : 'Prefill of'} ${Number(length).toLocaleString('en')}`;
 }
 

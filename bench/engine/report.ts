@@ -1,13 +1,32 @@
 // A run's figures as the tables of docs/performance.md.
 import { paired } from './baseline.ts';
-import { baselineOf, field, ours, peer, type Size, THREADS, variants } from './contestants.ts';
-import { cellLabel, figure, ratioRange, spread, table, variantLabel, verdict } from './markdown.ts';
+import { baselineOf, batchField, field, ours, peer, type Size, THREADS, variants } from './contestants.ts';
+import {
+  capitalised,
+  cellLabel,
+  figure,
+  ratioRange,
+  spread,
+  table,
+  variantLabel,
+  verdict,
+} from './markdown.ts';
 import type { Contestant } from './page/runner.ts';
 import { judged } from './quality.ts';
 import { median, type Samples } from './samples.ts';
 import { LONGEST } from './speed.ts';
 import { starters } from './start.ts';
-import { CELLS, judge, mainTargets, plainTargets, stockTargets, type Target } from './targets.ts';
+import {
+  AT_ONCE,
+  batchTargets,
+  CELLS,
+  IN_TURN,
+  judge,
+  mainTargets,
+  plainTargets,
+  stockTargets,
+  type Target,
+} from './targets.ts';
 import { CONSTRAINED, DRAFTING } from './tasks.ts';
 
 const fullLabel = (who: Contestant): string => `${who.engine}, ${variantLabel(who)}`;
@@ -24,7 +43,7 @@ function targets(samples: Samples, all: readonly Target[]): string {
       variantLabel(target.who),
       cellLabel(target.cell),
       figure(rate),
-      `${bounded ? 'under ' : ''}${figure(rivalRate)}, ${rival.engine}`,
+      `${bounded ? 'under ' : ''}${figure(rivalRate)}, ${target.againstCell ?? rival.engine}`,
       `${bounded ? 'over ' : ''}**${(rate / rivalRate).toFixed(2)}x**`,
       target.ratio ? verdict(`${target.ratio}x`, met) : 'none',
     ];
@@ -40,6 +59,16 @@ function rates(
 ): string {
   const rows = all.map((who) => [label(who), ...cells.map((cell) => spread(samples.of(who, cell)))]);
   return table(['', ...cells.map(cellLabel)], rows);
+}
+
+function batch(samples: Samples, size: Size): string {
+  const cells = [IN_TURN, AT_ONCE];
+  const rows = batchField(size).map((who) => {
+    const [inTurn, atOnce] = cells.map((cell) => samples.median(who, cell));
+    const ratio = inTurn && atOnce ? `${(atOnce / inTurn).toFixed(2)}x` : '';
+    return [fullLabel(who), ...cells.map((cell) => spread(samples.of(who, cell))), ratio];
+  });
+  return table(['', ...cells.map(cellLabel), 'Ratio'], rows);
 }
 
 function ceiling(samples: Samples, size: Size): string {
@@ -66,7 +95,7 @@ function features(samples: Samples, size: Size): string {
       const ratios = samples.of(who, name);
       return ratios.length > 0 ? verdict(ratioRange(ratios), met(ratios, who)) : '';
     });
-    return cells.some(Boolean) ? [name.replace(/^./, (first) => first.toUpperCase()), ...cells, target] : [];
+    return cells.some(Boolean) ? [capitalised(name), ...cells, target] : [];
   };
   const rows = [
     ...Object.keys(DRAFTING).map((kind) =>
@@ -139,9 +168,10 @@ export function report(samples: Samples, size: Size): Record<string, string> {
   const others = [...variants('135M'), ...THREADS.map((threads) => ours('1.7B', 'q4', threads))];
   const otherCells = ['decode 40', 'decode 512', `decode ${LONGEST}`, 'prefill 512', `prefill ${LONGEST}`];
   return {
-    targets: targets(samples, [...mainTargets(size), ...plainTargets(size)]),
+    targets: targets(samples, [...mainTargets(size), ...plainTargets(size), ...batchTargets(size)]),
     stock: targets(samples, stockTargets(size)),
     everyone: rates(samples, everyone, fullLabel),
+    batch: batch(samples, size),
     ceiling: ceiling(samples, size),
     features: features(samples, size),
     sizes: rates(samples, others, (who) => `${who.size}, ${variantLabel(who)}`, otherCells),

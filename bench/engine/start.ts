@@ -28,7 +28,7 @@ export async function start({ arena, samples, size, rounds, selected }: Bench): 
   for (const visit of ['cold', ...Array<string>(rounds).fill('cached')]) {
     for (const [who, site] of sites) {
       site.weights.length = 0;
-      const session = await arena.open(who, site);
+      const session = await arena.open(who, { site });
       const { asked, firstToken } = await session.answer(job);
       if (site.weights.length > 0 !== (visit === 'cold')) {
         throw new Error(`${nameOf(who)} fetched [${site.weights}] on a ${visit} visit.`);

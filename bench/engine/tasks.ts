@@ -1,4 +1,4 @@
-// What drafting and constrained decoding are timed on. The drafter was not tuned on any of these.
+// What drafting, constrained decoding and batches are timed on. The drafter was not tuned on any of these.
 
 /** Three prompts of each kind: one for each round. */
 export const DRAFTING: Record<string, readonly string[]> = {
@@ -41,6 +41,21 @@ The committee met on Thursday. Priya Raman agreed to book the school hall for th
     'Write a blog post on the pleasures of walking to work in winter.',
   ],
 };
+
+/**
+ * Chats with long answers. They differ from their first word, so that none can reuse another's cache, and
+ * each is 28 tokens, so that a peer has nothing to pad.
+ */
+export const BATCHED: readonly (readonly [system: string, question: string])[] = [
+  ['Be a storyteller.', 'Write a long story about a lost dog.'],
+  ['Act as a teacher.', 'Explain in detail how plants make their food.'],
+  ['You are a cook.', 'Give a full recipe for a vegetable soup.'],
+  ['Help a tourist.', 'Plan a week in Italy, day by day.'],
+  ['Write as a historian.', 'Describe the rise and fall of ancient Rome.'],
+  ['Answer as a coach.', 'List ten ways to train for a marathon.'],
+  ['Think like an engineer.', 'Explain step by step how bridges are built.'],
+  ['Play a film critic.', 'Write a long essay on early silent films.'],
+];
 
 const text = { type: 'string' };
 const object = (properties: object): object => ({

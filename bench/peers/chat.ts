@@ -13,8 +13,8 @@ export function loadTokenizer({ preset }: Setup, base: string): Promise<PreTrain
   return AutoTokenizer.from_pretrained(preset.model.modelId);
 }
 
-/** The text of a job's prompt, in the model's chat template. */
-export function promptOf(tokenizer: PreTrainedTokenizer, { messages }: Job): string {
+/** The text of a prompt, in the model's chat template. */
+export function promptOf(tokenizer: PreTrainedTokenizer, messages: Job['messages']): string {
   const chat = messages.map(({ role, text }) => ({ role, content: text }));
   return tokenizer.apply_chat_template(chat, { tokenize: false, add_generation_prompt: true });
 }

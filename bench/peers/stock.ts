@@ -17,7 +17,7 @@ host(async (setup) => {
   const [tokenizer, llama] = await Promise.all([loadTokenizer(setup, '/models/'), loadLlama(setup)]);
   return {
     async answer(job, onToken) {
-      const context = tokenizer.encode(promptOf(tokenizer, job), { add_special_tokens: false });
+      const context = tokenizer.encode(promptOf(tokenizer, job.messages), { add_special_tokens: false });
       const promptTokens = context.length;
       for (let read = 0; context.length < promptTokens + job.tokens; ) {
         const batch = Uint32Array.from(context.slice(read, read + BATCH));

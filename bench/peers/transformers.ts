@@ -1,5 +1,6 @@
-import { AutoModelForCausalLM, env, TextStreamer } from '@huggingface/transformers';
+import { AutoModelForCausalLM, env } from '@huggingface/transformers';
 import { host } from '../engine/page/remote.ts';
+import type { Batch, Counts } from '../engine/page/runner.ts';
 import { loadTokenizer, promptOf } from './chat.ts';
 
 // The build without WebGPU, which alone has every operator of these models.
@@ -14,21 +15,34 @@ host(async (setup) => {
   const model = await AutoModelForCausalLM.from_pretrained(setup.preset.model.modelId, options);
   if (runtime.numThreads !== setup.threads) throw new Error(`It got ${runtime.numThreads} threads.`);
 
-  return {
-    async answer(job, onToken) {
-      const inputs = tokenizer(promptOf(tokenizer, job), { add_special_tokens: false });
-      const output: bigint[] = [];
-      const streamer = new TextStreamer(tokenizer, {
-        skip_prompt: true,
-        callback_function() {},
-        token_callback_function(tokens) {
-          output.push(...tokens);
-          onToken();
-        },
-      });
-      await model.generate({ ...inputs, max_new_tokens: job.tokens, do_sample: false, streamer });
+  async function answerBatch({ chats, tokens }: Batch, onToken: () => void): Promise<Counts[]> {
+    // Nothing is padded, so this throws unless the prompts are of one length.
+    const inputs = tokenizer(
+      chats.map((messages) => promptOf(tokenizer, messages)),
+      { add_special_tokens: false },
+    );
+    // `TextStreamer` refuses a batch. A streamer is given the prompts, and then a token for each at every step.
+    const steps: bigint[][][] = [];
+    const streamer = {
+      put(step: bigint[][]) {
+        if (steps.push(step) > 1) onToken();
+      },
+      end() {},
+    };
+    // A batch would go on computing an answer that has ended, so none may end early.
+    const length = { min_new_tokens: tokens, max_new_tokens: tokens };
+    await model.generate({ ...inputs, ...length, do_sample: false, streamer });
+    const [prompts = [], ...written] = steps;
+    return prompts.map((prompt, row) => {
+      const output = written.flatMap((step) => step[row] ?? []);
       const text = tokenizer.decode(output);
-      return { promptTokens: inputs.input_ids.size, cachedTokens: 0, outputTokens: output.length, text };
-    },
+      return { promptTokens: prompt.length, cachedTokens: 0, outputTokens: output.length, text };
+    });
+  }
+
+  return {
+    answerBatch,
+    answer: async ({ messages, tokens }, onToken) =>
+      (await answerBatch({ chats: [messages], tokens }, onToken))[0] as Counts,
   };
 });

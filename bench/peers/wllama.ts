@@ -10,7 +10,9 @@ export const open: Open = async (setup) => {
     n_threads: setup.threads,
     n_gpu_layers: 0,
     n_ctx: 2304,
-    n_parallel: 1,
+    n_parallel: setup.slots ?? 1,
+    // In one shared cache, each slot's attention also runs over the other slots' tokens.
+    kv_unified: !setup.slots,
     warmup: false,
     // After a long prompt this decodes much faster than the default, and prefills as fast.
     flash_attn: false,
@@ -27,6 +29,7 @@ export const open: Open = async (setup) => {
       await wllama.createChatCompletion({
         messages: messages.map(({ role, text }) => ({ role: role as 'user', content: text })),
         max_tokens: tokens,
+        ignore_eos: true,
         temperature: 0,
         top_k: 1,
         cache_prompt: false,

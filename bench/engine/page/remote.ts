@@ -1,7 +1,7 @@
 // Peers with no worker of their own get one, as they would in an app.
-import type { Counts, Job, Open, Runner, Setup } from './runner.ts';
+import type { Batch, Counts, Job, Open, Runner, Setup } from './runner.ts';
 
-type Call = { setup: Setup } | { job: Job };
+type Call = { setup: Setup } | { job: Job } | { batch: Batch };
 type Reply = 'token' | { result: unknown } | { error: string };
 
 /** Starts the worker at `url`, which calls `host`. */
@@ -18,17 +18,22 @@ export async function connect(url: string, setup: Setup): Promise<Runner> {
       worker.postMessage(message);
     });
   await call({ setup });
-  return { answer: (job, onToken) => call({ job }, onToken) as Promise<Counts> };
+  return {
+    answer: (job, onToken) => call({ job }, onToken) as Promise<Counts>,
+    answerBatch: (batch, onToken) => call({ batch }, onToken) as Promise<Counts[]>,
+  };
 }
 
 /** In a worker: answers `connect`. */
 export function host(open: Open): void {
   const reply = (message: Reply): void => self.postMessage(message);
+  const onToken = (): void => reply('token');
   let runner: Runner;
   self.onmessage = async ({ data }: MessageEvent<Call>) => {
     try {
       if ('setup' in data) runner = await open(data.setup);
-      reply({ result: 'job' in data && (await runner.answer(data.job, () => reply('token'))) });
+      if ('batch' in data) reply({ result: await runner.answerBatch?.(data.batch, onToken) });
+      else reply({ result: 'job' in data && (await runner.answer(data.job, onToken)) });
     } catch (error) {
       reply({ error: String(error) });
     }

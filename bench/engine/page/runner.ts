@@ -15,8 +15,14 @@ export interface Contestant {
   baseline?: boolean;
 }
 
+/** What one row needs of a contestant beyond the usual. */
+export interface Extras {
+  /** How many answers are asked for at once. Only wllama has to be told. */
+  slots?: number;
+}
+
 /** A contestant, and its model as our engine names it. */
-export interface Setup extends Contestant {
+export interface Setup extends Contestant, Extras {
   preset: ModelPreset;
 }
 
@@ -25,6 +31,12 @@ export interface Job {
   messages: EngineMessage[];
   tokens: number;
   opts?: GenerateOpts;
+}
+
+/** Several greedy answers of one length. */
+export interface Batch {
+  chats: EngineMessage[][];
+  tokens: number;
 }
 
 /** What an engine says that it did. */
@@ -39,6 +51,8 @@ export interface Counts {
 export interface Runner {
   /** Calls `onToken` whenever output arrives. */
   answer(job: Job, onToken: () => void): Promise<Counts>;
+  /** For an engine that runs answers together only if it gets them in one call. `onToken` is for them all. */
+  answerBatch?(batch: Batch, onToken: () => void): Promise<Counts[]>;
   countTokens?(messages: EngineMessage[]): Promise<number>;
   forgetContext?(): Promise<void>;
 }
