@@ -29,6 +29,8 @@ export interface Session {
   countTokens(messages: Job['messages']): Promise<number | undefined>;
   /** Leaves no more than `TEMPLATE_TOKENS` of any prompt in the engine's cache. */
   forget(): Promise<void>;
+  /** Reloads the page, and resolves once the model is ready again. */
+  reload(): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -101,7 +103,9 @@ export class Arena {
   async open(who: Contestant, { site, ...extras }: Extras & { site?: Site } = {}): Promise<Session> {
     await this.provide(who);
     const page = await this.newPage(site ?? (await this.#homeOf(who)));
-    await page.evaluate((setup) => stopwatch.open(setup), { ...setupOf(who), ...extras });
+    const load = (): Promise<void> =>
+      page.evaluate((setup) => stopwatch.open(setup), { ...setupOf(who), ...extras });
+    await load();
     return {
       answer: (job) => page.evaluate((job) => stopwatch.answer(job), job),
       oneAfterAnother: (...args) => page.evaluate((args) => stopwatch.oneAfterAnother(...args), args),
@@ -113,6 +117,7 @@ export class Arena {
         await page.evaluate(() => stopwatch.forgetContext());
         await this.answer(EVICT);
       },
+      reload: () => page.reload().then(load),
       close: () => page.close(),
     };
   }

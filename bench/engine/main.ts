@@ -13,13 +13,15 @@ import { nameOf } from './contestants.ts';
 import { decoding, drafting } from './features.ts';
 import { fillIn } from './markdown.ts';
 import { installPeers } from './prepare.ts';
+import { priority } from './priority.ts';
 import { quality } from './quality.ts';
+import { reload } from './reload.ts';
 import { report } from './report.ts';
 import { Samples } from './samples.ts';
 import { type Bench, longest, sizes, speed } from './speed.ts';
 import { start } from './start.ts';
 
-const TIMED = { speed, batch, ceiling, drafting, decoding, start, sizes, longest };
+const TIMED = { speed, batch, priority, reload, ceiling, drafting, decoding, start, sizes, longest };
 const ROWS: Record<string, (bench: Bench) => Promise<void>> = { ...TIMED, quality, baseline };
 
 const { values, positionals } = parseArgs({

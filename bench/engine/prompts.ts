@@ -22,15 +22,18 @@ export const ask = (text: string, system = 'Follow the request.'): EngineMessage
   { role: 'user', text },
 ];
 
-const story = (characters: number): EngineMessage[] =>
-  ask(`${LOG.slice(0, characters)}\n\nWrite a long story about a lighthouse keeper.`);
+/** Makes a chat around a text. */
+type Shape = (text: string) => EngineMessage[];
 
-/** A chat of exactly `tokens` tokens, template included, as `session` counts them. */
-export async function fitPrompt(session: Session, tokens: number): Promise<EngineMessage[]> {
+export const story: Shape = (text) => ask(`${text}\n\nWrite a long story about a lighthouse keeper.`);
+
+/** The text that gives `shape` exactly `tokens` tokens, template included, as `session` counts them. */
+export async function fitText(session: Session, tokens: number, shape: Shape): Promise<string> {
   let characters = 0;
   for (let tries = 0; tries < 50; tries++) {
-    const missing = tokens - Number(await session.countTokens(story(characters)));
-    if (missing === 0) return story(characters);
+    const text = LOG.slice(0, characters);
+    const missing = tokens - Number(await session.countTokens(shape(text)));
+    if (missing === 0) return text;
     characters += Math.abs(missing) > 2 ? 3 * missing : missing;
   }
   throw new Error(`No prompt has ${tokens} tokens.`);

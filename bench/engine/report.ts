@@ -1,6 +1,16 @@
 // A run's figures as the tables of docs/performance.md.
 import { paired } from './baseline.ts';
-import { baselineOf, batchField, field, ours, peer, type Size, THREADS, variants } from './contestants.ts';
+import {
+  baselineOf,
+  batchField,
+  defaults,
+  field,
+  ours,
+  peer,
+  type Size,
+  THREADS,
+  variants,
+} from './contestants.ts';
 import {
   capitalised,
   cellLabel,
@@ -69,6 +79,42 @@ function batch(samples: Samples, size: Size): string {
     return [fullLabel(who), ...cells.map((cell) => spread(samples.of(who, cell))), ratio];
   });
   return table(['', ...cells.map(cellLabel), 'Ratio'], rows);
+}
+
+/** The target is held against the worst of the delays. */
+function priority(samples: Samples, size: Size): string {
+  const rows = defaults(size).map((who) => {
+    const delays = samples.of(who, 'delay');
+    if (delays.length === 0) return [];
+    const worst = Math.max(...delays);
+    const medians = ['idle first token', 'delay', 'late delay'].map((what) => samples.median(who, what));
+    const times = [...medians, worst].map((ms) => ms?.toFixed(0) ?? '');
+    return [variantLabel(who), String(delays.length), ...times, verdict('at most 150', worst <= 150)];
+  });
+  const head = [
+    'Times asked',
+    'First token when idle, ms',
+    'Later by, ms',
+    'In the last quarter',
+    'At worst',
+  ];
+  return table(['', ...head, 'Target'], rows);
+}
+
+function reload(samples: Samples, size: Size): string {
+  const rows = defaults(size).map((who) => {
+    const [cold, warm] = [samples.median(who, 'prefix read'), samples.median(who, 'prefix restored')];
+    if (!cold || !warm) return [];
+    return [
+      variantLabel(who),
+      figure(cold),
+      spread(samples.of(who, 'prefix restored')),
+      Math.min(...samples.of(who, 'tokens restored')).toLocaleString('en'),
+      `**${((100 * warm) / cold).toFixed(1)}%**`,
+      verdict('under 10%', warm < cold / 10),
+    ];
+  });
+  return table(['', 'Cold, ms', 'After a reload, ms', 'Tokens restored', 'Share', 'Target'], rows);
 }
 
 function ceiling(samples: Samples, size: Size): string {
@@ -172,6 +218,8 @@ export function report(samples: Samples, size: Size): Record<string, string> {
     stock: targets(samples, stockTargets(size)),
     everyone: rates(samples, everyone, fullLabel),
     batch: batch(samples, size),
+    priority: priority(samples, size),
+    reload: reload(samples, size),
     ceiling: ceiling(samples, size),
     features: features(samples, size),
     sizes: rates(samples, others, (who) => `${who.size}, ${variantLabel(who)}`, otherCells),

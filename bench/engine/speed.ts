@@ -3,7 +3,8 @@ import type { EngineMessage } from '../../pkg/src/local.ts';
 import { type Arena, TEMPLATE_TOKENS } from './arena.ts';
 import { field, nameOf, ours, rivals, type Size, THREADS, variants } from './contestants.ts';
 import type { Contestant, Counts, Job } from './page/runner.ts';
-import { ask, fitPrompt } from './prompts.ts';
+import type { Timed } from './page/stopwatch.ts';
+import { ask, fitText, story } from './prompts.ts';
 import type { Samples } from './samples.ts';
 import { judge, mainTargets } from './targets.ts';
 
@@ -27,6 +28,9 @@ export const WARM_UP: Job = { messages: ask('Count to fifty.', 'Warm up.'), toke
 export const otherWork = (who: Contestant, ...answers: Counts[]): Error =>
   new Error(`${nameOf(who)} did other work than it was given: ${JSON.stringify(answers)}`);
 
+/** The milliseconds from asking to the first token. */
+export const waitOf = ({ asked, firstToken }: Timed): number => firstToken - asked;
+
 const [FEWEST_TOKENS, MOST_TOKENS] = [8, 64];
 
 /** A prompt longer than this takes a peer minutes. */
@@ -38,7 +42,8 @@ const prompts = new Map<number, EngineMessage[]>();
 /** The one prompt of `length` tokens that everyone gets. All three models share a tokenizer. */
 export async function promptOf(arena: Arena, length: number): Promise<EngineMessage[]> {
   const counter = ours('135M', 'q8', 1);
-  const prompt = prompts.get(length) ?? (await fitPrompt(await arena.session(counter, WARM_UP), length));
+  const prompt =
+    prompts.get(length) ?? story(await fitText(await arena.session(counter, WARM_UP), length, story));
   prompts.set(length, prompt);
   return prompt;
 }
@@ -54,12 +59,12 @@ export async function loneSpeeds(
   const session = await arena.session(who, WARM_UP);
   await session.forget();
   const answer = await session.answer({ messages, tokens });
-  const { promptTokens, cachedTokens, outputTokens, asked, firstToken, lastToken } = answer;
+  const { promptTokens, cachedTokens, outputTokens, firstToken, lastToken } = answer;
   if (promptTokens !== length || cachedTokens > TEMPLATE_TOKENS || outputTokens < FEWEST_TOKENS) {
     throw otherWork(who, answer);
   }
   return [
-    [`prefill ${length}`, (1000 * (promptTokens - cachedTokens)) / (firstToken - asked)],
+    [`prefill ${length}`, (1000 * (promptTokens - cachedTokens)) / waitOf(answer)],
     [`decode ${length}`, (1000 * (outputTokens - 1)) / (lastToken - firstToken)],
   ];
 }

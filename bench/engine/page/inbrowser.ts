@@ -1,7 +1,7 @@
 import type * as Local from '../../../pkg/src/local.ts';
 import type { Open } from './runner.ts';
 
-export const open: Open = async ({ preset, dtype, threads, plain, baseline }) => {
+export const open: Open = async ({ preset, dtype, threads, plain, baseline, persistContext }) => {
   const { createWorkerEngine }: typeof Local = await import(
     `/${baseline ? 'baseline' : 'pkg'}/dist/local.js`
   );
@@ -11,6 +11,7 @@ export const open: Open = async ({ preset, dtype, threads, plain, baseline }) =>
     ...preset,
     dtype,
     threads,
+    persistContext,
     weightsBaseUrl: '/models',
     workerUrl: plain ? '/plain-worker.js' : undefined,
     onLoadProgress(progress) {

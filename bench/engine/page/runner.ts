@@ -19,6 +19,8 @@ export interface Contestant {
 export interface Extras {
   /** How many answers are asked for at once. Only wllama has to be told. */
   slots?: number;
+  /** Our engine's option of this name. */
+  persistContext?: boolean;
 }
 
 /** A contestant, and its model as our engine names it. */
