@@ -106,8 +106,9 @@ export class Arena {
     const load = (): Promise<void> =>
       page.evaluate((setup) => stopwatch.open(setup), { ...setupOf(who), ...extras });
     await load();
+    const answer: Session['answer'] = (job) => page.evaluate((job) => stopwatch.answer(job), job);
     return {
-      answer: (job) => page.evaluate((job) => stopwatch.answer(job), job),
+      answer,
       oneAfterAnother: (...args) => page.evaluate((args) => stopwatch.oneAfterAnother(...args), args),
       atOnce: (...args) => page.evaluate((args) => stopwatch.atOnce(...args), args),
       countTokens: (messages) => page.evaluate((messages) => stopwatch.countTokens(messages), messages),
@@ -115,7 +116,7 @@ export class Arena {
         // The peers are run without a cache of prompts.
         if (who.engine !== 'inbrowser') return;
         await page.evaluate(() => stopwatch.forgetContext());
-        await this.answer(EVICT);
+        await answer(EVICT);
       },
       reload: () => page.reload().then(load),
       close: () => page.close(),

@@ -1,4 +1,4 @@
-import { AutoModelForCausalLM, env } from '@huggingface/transformers';
+import { AutoModelForCausalLM, env, TextStreamer } from '@huggingface/transformers';
 import { host } from '../engine/page/remote.ts';
 import type { Batch, Counts } from '../engine/page/runner.ts';
 import { loadTokenizer, promptOf } from './chat.ts';
@@ -21,22 +21,22 @@ host(async (setup) => {
       chats.map((messages) => promptOf(tokenizer, messages)),
       { add_special_tokens: false },
     );
-    // `TextStreamer` refuses a batch. A streamer is given the prompts, and then a token for each at every step.
+    // Its own `put` refuses a batch. It is given the prompts, and then a token for each at every step.
     const steps: bigint[][][] = [];
-    const streamer = {
+    const streamer = Object.assign(new TextStreamer(tokenizer), {
       put(step: bigint[][]) {
         if (steps.push(step) > 1) onToken();
       },
       end() {},
-    };
+    });
     // A batch would go on computing an answer that has ended, so none may end early.
     const length = { min_new_tokens: tokens, max_new_tokens: tokens };
     await model.generate({ ...inputs, ...length, do_sample: false, streamer });
-    const [prompts = [], ...written] = steps;
-    return prompts.map((prompt, row) => {
-      const output = written.flatMap((step) => step[row] ?? []);
+    const promptTokens = inputs.input_ids.size / chats.length;
+    return chats.map((_, row) => {
+      const output = steps.slice(1).flatMap((step) => step[row] ?? []);
       const text = tokenizer.decode(output);
-      return { promptTokens: prompt.length, cachedTokens: 0, outputTokens: output.length, text };
+      return { promptTokens, cachedTokens: 0, outputTokens: output.length, text };
     });
   }
 
