@@ -35,13 +35,12 @@ async function time(
   cell: string,
 ): Promise<void> {
   const isPeer = who.engine !== 'inbrowser';
+  const chats = cell === IN_TURN && isPeer && !thorough ? CHATS.slice(0, FEW) : CHATS;
   await session.forget();
-  const answers = await (cell === AT_ONCE
-    ? session.atOnce({ chats: CHATS, tokens: TOKENS }, OPTS)
-    : session.oneAfterAnother(
-        { chats: isPeer && !thorough ? CHATS.slice(0, FEW) : CHATS, tokens: TOKENS },
-        OPTS,
-      ));
+  const answers = await session[cell === AT_ONCE ? 'atOnce' : 'oneAfterAnother'](
+    { chats, tokens: TOKENS },
+    OPTS,
+  );
   const odd = answers.filter(
     ({ promptTokens, cachedTokens, outputTokens }) =>
       promptTokens !== PROMPT_TOKENS || cachedTokens > TEMPLATE_TOKENS || outputTokens !== TOKENS,
