@@ -30,12 +30,14 @@ const model: WasmModule = {
 const OWN_STD = { env: { RUSTC_BOOTSTRAP: '1' }, cargoArgs: ['-Zbuild-std=std,panic_abort'] };
 
 // A panic traps either way. This leaves out the code that would first format its message for nobody.
-const client: WasmModule = {
+const SILENT_PANICS = ['-Zunstable-options', '-Cpanic=immediate-abort'];
+
+const small = (name: string): WasmModule => ({
   ...OWN_STD,
-  name: 'client',
-  path: 'crates/client-wasm',
-  rustflags: ['-Zunstable-options', '-Cpanic=immediate-abort'],
-};
+  name,
+  path: `crates/${name}-wasm`,
+  rustflags: SILENT_PANICS,
+});
 
 const THREAD_SYMBOLS = ['__heap_base', '__wasm_init_tls', '__tls_size', '__tls_align', '__tls_base'];
 const SHARED_MEMORY = ['--shared-memory', '--import-memory', `--max-memory=${2 ** 32}`];
@@ -47,6 +49,7 @@ const threadedModel: WasmModule = {
   ...OWN_STD,
   rustflags: [
     `${SIMD},+atomics`,
+    ...SILENT_PANICS,
     ...[...SHARED_MEMORY, ...THREAD_SYMBOLS.map((symbol) => `--export=${symbol}`)].map(
       (arg) => `-Clink-arg=${arg}`,
     ),
@@ -66,10 +69,10 @@ const relaxedModel: WasmModule = {
 
 /** Every WebAssembly file of the package. */
 export const modules: readonly WasmModule[] = [
-  client,
+  small('client'),
   { name: 'providers', path: 'crates/providers-wasm' },
   { name: 'relay', path: 'crates/relay-wasm' },
-  { name: 'engine', path: 'crates/engine-wasm' },
+  small('engine'),
   { name: 'grammar', path: 'crates/grammar-wasm', optimise: FOR_SPEED, factory: true },
   { ...model, name: 'weights', path: 'crates/weights-wasm' },
   model,

@@ -175,8 +175,10 @@ function start(samples: Samples, size: Size): string {
       row('First visit: first token, s', 'cold first token'),
       row('Cached: model ready, s', 'cached ready'),
       row('Cached: first token, s', 'cached first token', (a, b) => verdict("half of wllama's", a <= b / 2)),
-      row('Code on a first visit, gzipped, MB', 'code', (megabytes) => verdict('1.2', megabytes <= 1.2)),
-      row('The same, once `responseFormat` is used', 'code with a schema'),
+      row('Code that a first answer needs, gzipped, MB', 'code', (megabytes) =>
+        verdict('1.2', megabytes <= 1.2),
+      ),
+      row('With the grammar, which follows in the background', 'code with a schema'),
     ],
   );
 }

@@ -8,9 +8,12 @@ import { type Bench, promptOf } from './speed.ts';
 
 const HARNESS = ['/', '/bench/stopwatch.js', '/bench/inbrowser.js'];
 
+/** A ready engine fetches this in the background, and a plain answer does not wait for it. */
+const isGrammar = (url: string): boolean => url.endsWith('/grammar_bg.wasm');
+
 /** The megabytes of engine code that were fetched from `site`, each file gzipped. */
-function codeSize(site: Site): number {
-  const files = [...site.code].filter(([url]) => !HARNESS.includes(url));
+function codeSize(site: Site, { grammar }: { grammar: boolean }): number {
+  const files = [...site.code].filter(([url]) => !HARNESS.includes(url) && (grammar || !isGrammar(url)));
   return files.reduce((sum, [, file]) => sum + gzipSync(readFileSync(file), { level: 9 }).length, 0) / 1e6;
 }
 
@@ -35,10 +38,10 @@ export async function start({ arena, samples, size, rounds, selected }: Bench): 
       }
       samples.add(who, `${visit} ready`, asked / 1000);
       samples.add(who, `${visit} first token`, firstToken / 1000);
-      if (visit === 'cold') samples.add(who, 'code', codeSize(site));
+      if (visit === 'cold') samples.add(who, 'code', codeSize(site, { grammar: false }));
       if (visit === 'cold' && who.engine === 'inbrowser') {
         await session.answer({ ...job, opts: { responseFormat: { jsonSchema: { type: 'object' } } } });
-        samples.add(who, 'code with a schema', codeSize(site));
+        samples.add(who, 'code with a schema', codeSize(site, { grammar: true }));
       }
       await session.close();
     }

@@ -5,7 +5,11 @@ import { codedError } from './error.ts';
 export type Init<Exports = unknown> = (source: { module_or_path: Response }) => Promise<Exports>;
 
 /** Fetches and instantiates a module. A failure has the code `wasm_unavailable`. */
-export async function instantiate<Exports>(url: URL, init: Init<Exports>, fetch = fetchAsset): Promise<Exports> {
+export async function instantiate<Exports>(
+  url: URL,
+  init: Init<Exports>,
+  fetch = fetchAsset,
+): Promise<Exports> {
   try {
     const response = await fetch(url);
     // A single-page host answers every unknown path with its index page.

@@ -27,7 +27,8 @@ async function ask(kind) {
 async function megabytes(browser) {
   const devtools = await browser.newBrowserCDPSession();
   const { processInfo } = await devtools.send('SystemInfo.getProcessInfo');
-  const kilobytes = ({ id }) => Number(readFileSync(`/proc/${id}/smaps_rollup`, 'utf8').match(/Pss:\s+(\d+)/)[1]);
+  const kilobytes = ({ id }) =>
+    Number(readFileSync(`/proc/${id}/smaps_rollup`, 'utf8').match(/Pss:\s+(\d+)/)[1]);
   const renderers = processInfo.filter(({ type }) => type === 'renderer');
   return renderers.reduce((sum, renderer) => sum + kilobytes(renderer), 0) / 1000;
 }
@@ -35,7 +36,9 @@ async function megabytes(browser) {
 const skip = process.platform !== 'linux' && 'memory is read from /proc';
 
 for (const kind of ['createWorkerEngine', 'createEngine']) {
-  test(`${kind}: three tabs hold one copy of the weights, and each gets it back unseen`, { skip }, async (t) => {
+  test(`${kind}: three tabs hold one copy of the weights, and each gets it back unseen`, {
+    skip,
+  }, async (t) => {
     const browser = await launchChromium();
     t.after(() => browser.close());
     const context = await browser.newContext();

@@ -19,7 +19,8 @@ pub enum Error {
     /// The prompt leaves no room for an answer.
     #[error(
         "The prompt has {}{tokens} tokens, and with the answer it must fit in {window}. \
-         Shorten it, or pass `overflow: \"trim\"`.",
+         Shorten it. `overflow: \"trim\"` drops old turns, but never the system prompt or the last \
+         turn.",
         if *.exact { "" } else { "at least " }
     )]
     Overflow {

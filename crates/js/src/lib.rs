@@ -17,4 +17,6 @@ pub use module::{Module, opened};
 pub use task::{AsyncContext, promise, spawn};
 pub use timer::{retry_after_ms, sleep, sleep_in_background};
 pub use turn::abortable_turn;
-pub use value::{describe, from_js, get, random_u32, thrown_key, to_error, to_failure, to_js, to_js_as_json};
+pub use value::{
+    describe, from_js, get, random_u32, thrown_key, to_error, to_failure, to_js, to_js_as_json,
+};

@@ -8,7 +8,8 @@ import { type ModelInstance, openModel } from './model.ts';
 import { createModules } from './modules.ts';
 
 /** What the Rust core cannot do for itself: see runtime.rs in crates/engine-wasm and crates/download. */
-export interface Runtime extends Pick<Device, 'collectGarbage' | 'fetchFrom' | 'isOnline' | 'joinTabs' | 'pause' | 'store'> {
+export interface Runtime
+  extends Pick<Device, 'collectGarbage' | 'fetchFrom' | 'isOnline' | 'joinTabs' | 'pause' | 'store'> {
   cores: number;
   canShareMemory: boolean;
   openModel(threads: number, closed: AbortSignal): Promise<ModelInstance>;

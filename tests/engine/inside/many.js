@@ -83,7 +83,9 @@ export const cases = {
     equal(await cached({}), 0);
 
     // That needs neither the option nor the model.
-    await visit({}, async (engine) => equal([await engine.forgetContext(), engine.state], [undefined, 'idle']));
+    await visit({}, async (engine) =>
+      equal([await engine.forgetContext(), engine.state], [undefined, 'idle']),
+    );
     equal(await cached(saving), 0);
     ok(await local.deleteCachedModel(options), 'the model was cached');
     equal(await cached(saving), 0);

@@ -53,7 +53,8 @@ impl Context {
 impl Direct {
     /// The folder's name on the device, with `persistContext`.
     fn device_folder(&self) -> Option<String> {
-        let options = self.options().ok().filter(|options| options.settings.persist_context == Some(true))?;
+        let options =
+            self.options().ok().filter(|options| options.settings.persist_context == Some(true))?;
         Some(context_folder(&options.preset.model, options.preset.dtype))
     }
 
@@ -76,7 +77,8 @@ impl Direct {
         }
         let this = Rc::clone(self);
         spawn(async move {
-            let (_in_order, yielder) = (this.context.reading.lock().await, Yielder::new(&this.runtime));
+            let (_in_order, yielder) =
+                (this.context.reading.lock().await, Yielder::new(&this.runtime));
             let read = async |name: String| (this.read_context_file(&name).await, name);
             let mut files = stream::iter(names).map(read).buffered(4);
             while let Some((file, name)) = files.next().await {
@@ -134,14 +136,16 @@ impl Direct {
     /// Saves the context wherever it will be looked for, before the model is unloaded.
     pub(super) async fn set_context_aside(self: &Rc<Self>) {
         if let Some(saved) = self.start_saving() {
-            return drop(saved.await);
+            let _ = saved.await;
+            return;
         }
         let (_alone, yielder) = (self.context.writing.lock().await, Yielder::new(&self.runtime));
         let Some(SavePlan { write, keep }) = self.plan_save(MEMORY_BYTES).await else { return };
         let (old, kept) = (self.context.memory.take(), Map::new());
         for name in keep {
             let key = JsValue::from(&name);
-            let file = if write.contains(&name) { self.export(&name).into() } else { old.get(&key) };
+            let file =
+                if write.contains(&name) { self.export(&name).into() } else { old.get(&key) };
             kept.set(&key, &file);
             yielder.yield_if_due().await;
         }
@@ -150,7 +154,8 @@ impl Direct {
 
     async fn plan_save(&self, limit_bytes: u64) -> Option<SavePlan> {
         let index = self.read_context_index().await;
-        receive(&self.call_model(&ModelCall::PlanSave { limit_bytes }, &index).ok()?.as_string()?).ok()
+        receive(&self.call_model(&ModelCall::PlanSave { limit_bytes }, &index).ok()?.as_string()?)
+            .ok()
     }
 
     fn export(&self, name: &str) -> Option<Uint8Array> {
@@ -164,7 +169,8 @@ impl Direct {
         self.context.clear_memory();
         // A model that is not loaded has nothing to forget.
         let _ = self.call_model(&ModelCall::Forget, &JsValue::UNDEFINED);
-        let deleted = delete_context(&self.runtime.store(), &preset.model, Some(preset.dtype)).await;
+        let deleted =
+            delete_context(&self.runtime.store(), &preset.model, Some(preset.dtype)).await;
         deleted.map_err(|cause| {
             let message = format!("The saved context could not be deleted: {cause}. Try again.");
             Failure::new(ErrorCode::StoreFailed, message)

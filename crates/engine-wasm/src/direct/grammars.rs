@@ -26,8 +26,8 @@ pub struct Matcher {
 }
 
 impl Matcher {
-    pub fn module(&self) -> &JsValue {
-        &self.module
+    pub fn module(&self) -> JsValue {
+        self.module.clone().into()
     }
 }
 

@@ -40,7 +40,11 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    pub async fn load(options: &Options, runtime: &Runtime, report: Report<'_>) -> Result<Self, Stop> {
+    pub async fn load(
+        options: &Options,
+        runtime: &Runtime,
+        report: Report<'_>,
+    ) -> Result<Self, Stop> {
         let load = Load::announce(options.files(), runtime, report).await;
         let open = AbortOnDrop::default();
         let instance: ModelInstance =
@@ -67,7 +71,8 @@ impl Loaded {
     /// Tells the trap of a small allocation that failed from any other: the memory cannot grow.
     pub fn explain(&self, failure: Failure) -> Failure {
         const PAGES_IN_64_MB: u32 = 1024;
-        if failure.code != ErrorCode::Crashed || self.instance.memory().grow(PAGES_IN_64_MB).is_ok() {
+        if failure.code != ErrorCode::Crashed || self.instance.memory().grow(PAGES_IN_64_MB).is_ok()
+        {
             return failure;
         }
         let message =

@@ -77,7 +77,8 @@ impl Engine for Direct {
         Box::pin(async move {
             let _in_use = self.mark_in_use();
             self.ensure_loaded().await?;
-            let tokens: Vec<u32> = self.with_model(|model| model.call(&ModelCall::Prompt(messages)))?;
+            let tokens: Vec<u32> =
+                self.with_model(|model| model.call(&ModelCall::Prompt(messages)))?;
             Ok(tokens.len() as u32)
         })
     }

@@ -76,7 +76,9 @@ impl Direct {
         }
         let index = self.read_context_index().await;
         Yielder::new(&self.runtime).yield_now().await;
-        for (call, attached) in [(ModelCall::WarmUp, &JsValue::UNDEFINED), (ModelCall::OpenContext, &index)] {
+        for (call, attached) in
+            [(ModelCall::WarmUp, &JsValue::UNDEFINED), (ModelCall::OpenContext, &index)]
+        {
             loaded.module.call_with(&call, attached).map_err(|failure| loaded.explain(failure))?;
         }
         Ok(loaded)
@@ -92,7 +94,11 @@ impl Direct {
     }
 
     /// [`with_model`](Self::with_model), for a call whose reply is not JSON.
-    pub(super) fn call_model(&self, call: &ModelCall, attached: &JsValue) -> Result<JsValue, Failure> {
+    pub(super) fn call_model(
+        &self,
+        call: &ModelCall,
+        attached: &JsValue,
+    ) -> Result<JsValue, Failure> {
         self.with_model(|model| model.call_with(call, attached))
     }
 

@@ -121,7 +121,9 @@ impl Direct {
     }
 
     async fn give_up_weights(self: Rc<Self>) {
-        let (idle_since, Ok(options)) = (self.tabs.idle_since.get(), self.options()) else { return };
+        let (idle_since, Ok(options)) = (self.tabs.idle_since.get(), self.options()) else {
+            return;
+        };
         if idle_since.is_some() && options.files().is_cached(&self.runtime.store()).await {
             self.set_context_aside().await;
             if self.tabs.idle_since.get() == idle_since {

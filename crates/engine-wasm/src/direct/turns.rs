@@ -86,7 +86,11 @@ impl Drop for Turn {
 
 impl Direct {
     /// Waits for a place and for the model, and starts an answer, or with `prefill` only its prompt.
-    pub(super) async fn start(self: Rc<Self>, request: Request, prefill: bool) -> Result<Answer, Failure> {
+    pub(super) async fn start(
+        self: Rc<Self>,
+        request: Request,
+        prefill: bool,
+    ) -> Result<Answer, Failure> {
         let id = self.turns.last_id.get() + 1;
         self.turns.last_id.set(id);
         let (request, grammar) = self.describe_turn(id, request, prefill)?;
@@ -106,14 +110,15 @@ impl Direct {
             Some(grammar) => Some(self.start_matcher(id, grammar).await?),
             None => None,
         };
-        let attached = matcher.as_ref().map_or(&JsValue::UNDEFINED, Matcher::module);
-        self.call_model(&ModelCall::Start(Box::new(request)), attached)?;
+        let attached = matcher.as_ref().map(Matcher::module).unwrap_or_default();
+        self.call_model(&ModelCall::Start(Box::new(request)), &attached)?;
 
         let (reader, events) = mpsc::unbounded();
         self.turns.readers.borrow_mut().push((id, reader));
         self.keep_running();
         let turn = Turn { engine: self, id, priority, events, _held: (matcher, place, in_use) };
-        Ok(stream::unfold(turn, async |mut turn| Some((Ok(turn.next().await?), turn))).boxed_local())
+        Ok(stream::unfold(turn, async |mut turn| Some((Ok(turn.next().await?), turn)))
+            .boxed_local())
     }
 
     /// What the model is asked, and the grammar if the answer has one.
@@ -165,7 +170,9 @@ impl Direct {
     /// Runs the model for a few milliseconds. Returns whether it has more to do.
     fn run_slice(self: &Rc<Self>) -> bool {
         let progress = self.with_model(|model| model.call(&ModelCall::Run(BUSY_MS)));
-        let Ok(Progress { events, wanted, idle }) = progress.inspect_err(|failure| self.turns.fail_all(failure)) else {
+        let Ok(Progress { events, wanted, idle }) =
+            progress.inspect_err(|failure| self.turns.fail_all(failure))
+        else {
             return false;
         };
         for (turn, event) in events {
