@@ -16,7 +16,7 @@ const REQUESTS = ['Ada', 'Bo', 'Cy'].flatMap((name, n) =>
   [
     ['Repeat this: the red fox ran past the red barn.', {}],
     ['Tell a story.', { temperature: 0.9, seed: n }],
-    ['Who are you?', { responseFormat: { jsonSchema: { type: 'array', items: { type: 'string' } } } }],
+    ['What is your name?', { responseFormat: { jsonSchema: { type: 'string', minLength: 20 } } }],
   ].map(([text, opts]) => ({ name, tokens: 50 + 40 * n, text, opts: { maxNewTokens: 14, ...opts } })),
 );
 
@@ -102,10 +102,12 @@ test("three long prefixes outlast many short answers, within one window's memory
 test('when the device has too little memory for a window, answers wait', async (t) => {
   const page = await pageFor(t, smollm2_135m);
   const ends = await page.evaluate(async () => {
+    // A load from the cache takes larger pieces than a download.
+    await start().ensureReady();
     const { workerUrl, ask } = flawed();
     const roomy = start({ workerUrl });
     await read(roomy.generate(user('Hi'), { maxNewTokens: 1 }));
-    const megabytes = Math.ceil((await ask('report')).modelBytes / 2 ** 20) + 6;
+    const megabytes = Math.ceil((await ask('report')).modelBytes / 2 ** 20) + 10;
     const engine = start({ workerUrl: flawed(`memory=${megabytes}`).workerUrl });
     const answer = (name, tokens) => read(engine.generate(behind(name, tokens), { maxNewTokens: 2 }));
     const answers = [...'ABCDEFGHIJKLMNOP'].map((name) => answer(name, 200));

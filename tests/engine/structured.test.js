@@ -6,7 +6,7 @@ import { after, test } from 'node:test';
 import Ajv from 'ajv';
 import { smollm2_1_7b, smollm2_135m, smollm2_360m } from 'inbrowser/local';
 import { launchChromium } from '../../scripts/browser.ts';
-import { fetchModel, modelsDir } from '../../scripts/models.ts';
+import { modelsDir } from '../../scripts/models.ts';
 import { until } from './inside/check.js';
 import { equip } from './page-with-engine.js';
 import { startSite } from './site.js';

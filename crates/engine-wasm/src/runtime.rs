@@ -24,8 +24,6 @@ extern "C" {
     pub async fn open_grammar(this: &Runtime) -> Result<JsValue, JsValue>;
     #[wasm_bindgen(method)]
     pub fn prefetch(this: &Runtime);
-    #[wasm_bindgen(method, js_name = collectGarbage)]
-    pub fn collect_garbage(this: &Runtime);
     #[wasm_bindgen(method, catch, js_name = joinTabs)]
     pub fn join_tabs(
         this: &Runtime,

@@ -1,5 +1,5 @@
 // Instantiates the best build of crates/model-wasm that runs here, and its helper threads.
-import { endSelf, mayBlock } from '#device';
+import { endSelf, mayBlock, reclaim } from '#device';
 import type { Backend } from '../../wasm/engine.js';
 import plainGlue from '../../wasm/model.factory.js';
 import relaxedGlue from '../../wasm/model-relaxed.factory.js';
@@ -65,7 +65,19 @@ export function foreseeModel(threads: number): { backend: Backend; threads: numb
   return { backend: backendOf(build), threads: build ? threads : 1 };
 }
 
+/** The instance lives until `closed`. */
 export async function openModel(
+  assets: Assets,
+  modules: Modules,
+  threads: number,
+  closed: AbortSignal,
+): Promise<ModelInstance> {
+  const instance = await openBestBuild(assets, modules, threads, closed);
+  closed.addEventListener('abort', () => reclaim(instance.memory));
+  return instance;
+}
+
+async function openBestBuild(
   assets: Assets,
   modules: Modules,
   threads: number,

@@ -1,4 +1,4 @@
-import { canShareMemory, collectGarbage, cores, fetchFrom, isOnline, joinTabs, pause, store } from '#device';
+import { canShareMemory, cores, fetchFrom, isOnline, joinTabs, pause, store } from '#device';
 import grammarGlue from '../../wasm/grammar.factory.js';
 import weightsGlue from '../../wasm/weights.factory.js';
 import type { Init } from '../wasm.ts';
@@ -8,8 +8,7 @@ import { type ModelInstance, openModel } from './model.ts';
 import { createModules } from './modules.ts';
 
 /** What the Rust core cannot do for itself: see runtime.rs in crates/engine-wasm and crates/download. */
-export interface Runtime
-  extends Pick<Device, 'collectGarbage' | 'fetchFrom' | 'isOnline' | 'joinTabs' | 'pause' | 'store'> {
+export interface Runtime extends Pick<Device, 'fetchFrom' | 'isOnline' | 'joinTabs' | 'pause' | 'store'> {
   cores: number;
   canShareMemory: boolean;
   openModel(threads: number, closed: AbortSignal): Promise<ModelInstance>;
@@ -28,7 +27,6 @@ export function createRuntime(assets: Assets): Runtime {
   return {
     cores: cores(),
     canShareMemory: canShareMemory(),
-    collectGarbage,
     fetchFrom,
     isOnline,
     joinTabs,

@@ -24,6 +24,7 @@ export const cases = {
         .then(() => stop.abort());
     }).then(noting('normal'));
     const [usage] = await Promise.all([prefill, normal]);
+    await interactive;
     equal(order, ['interactive', 'normal', 'prefill']);
     equal([usage.outputTokens, usage.promptTokens > 400], [0, true]);
     const { end } = await read(engine.generate(behind('Prefill', 400), FEW));

@@ -35,7 +35,7 @@ pub struct Loaded {
     pub module: Module,
     instance: ModelInstance,
     context_window: u32,
-    /// Ends the instance's threads.
+    /// Ends the instance's threads, and has its memory returned.
     _open: AbortOnDrop,
 }
 

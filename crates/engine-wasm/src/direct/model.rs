@@ -105,9 +105,7 @@ impl Direct {
     /// Lets go of the model, its threads and its grammars.
     pub(super) fn unload(&self) {
         self.grammars.unload();
-        if self.model.loaded.take().is_some() {
-            self.runtime.collect_garbage();
-        }
+        self.model.loaded.take();
     }
 
     fn module(&self) -> Result<Module, Failure> {

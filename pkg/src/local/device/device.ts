@@ -32,8 +32,8 @@ export interface Device {
   pause(): Promise<void>;
   /** Joins the site's other engines of this `name` until `closed`. Returns the way to tell them something. */
   joinTabs(name: string, hear: (message: unknown) => void, closed: AbortSignal): (message: unknown) => void;
-  /** Asks that a model's memory, which nothing refers to any more, be returned soon. */
-  collectGarbage(): void;
+  /** Has a model's memory, which its engine is letting go of, returned to the system soon. */
+  reclaim(memory: WebAssembly.Memory): void;
   /**
    * Calls back with each message, and with the cause if the other end fails. It has `ended` if it will
    * never run again; a browser's worker lives on after it throws. Returns the undo.

@@ -21,7 +21,7 @@ export const pause: Device['pause'] = () => setImmediate();
 
 // Node has no tabs, and a server's engine must not wait for its weights.
 export const joinTabs: Device['joinTabs'] = () => () => {};
-export const collectGarbage: Device['collectGarbage'] = () => {};
+export const reclaim: Device['reclaim'] = () => {};
 
 /** What has no scheme is a path. A scheme has two letters or more, unlike a Windows drive. */
 export function resolveUrl(url: string | URL): string {

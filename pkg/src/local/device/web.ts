@@ -32,7 +32,27 @@ export const joinTabs: Device['joinTabs'] = (name, hear, closed) => {
   return (message) => channel.postMessage(message);
 };
 
-export const collectGarbage: Device['collectGarbage'] = () => {};
+const RECLAIM_TRIES = 20;
+
+/**
+ * A WebAssembly memory is freed only by the garbage collector, which does not run on an idle thread.
+ * Large buffers make it run, and take no real memory while nothing touches them. It can take several
+ * collections, and the helper threads must end first.
+ */
+export const reclaim: Device['reclaim'] = (memory) => provokeCollection(new WeakRef(memory), RECLAIM_TRIES);
+
+function provokeCollection(held: WeakRef<object>, triesLeft: number): void {
+  if (triesLeft === 0 || !held.deref()) return;
+  // In a task of its own, since `deref` keeps the memory alive until the end of this one.
+  setTimeout(() => {
+    setTimeout(provokeCollection, 500, held, triesLeft - 1);
+    try {
+      Array.from({ length: 4 }, () => new ArrayBuffer(2 ** 28));
+    } catch {
+      // The collector has run before an allocation is refused.
+    }
+  }, 100);
+}
 
 export function startWorker(url: string): Port {
   if (new URL(url).origin === self.origin) return new Worker(url, { type: 'module' });
