@@ -16,6 +16,14 @@ use crate::tile::{Q4Block, Rows, TILE_ROWS, Weights};
 /// One token is bound by memory, and a core fetches several streams faster than one.
 const STREAMS: usize = 2;
 
+/// Each group of tokens in turn passes over this much of the weights, which stays in a core's own
+/// cache. The first group thus reads memory in one long stream. With a tile at a time, the stream
+/// kept stopping, and eight tokens took a quarter longer.
+const PANEL_BYTES: usize = 256 << 10;
+
+/// Up to this many tokens, 4-bit weights are unpacked for each group rather than widened once.
+const NARROW_TOKENS: usize = 3 * GROUP;
+
 /// The multiplications that repay a claim on the pool: about two microseconds of them.
 const SHORTEST_RUN: usize = 1 << 16;
 
@@ -38,7 +46,7 @@ pub fn matmul(pool: &Pool, matrices: &[Matrix], x: &[f32]) -> Vec<f32> {
             let product = Product { x: &x, y, width, blocks, first_tile: tiles.start };
             match &matrix.tiles {
                 Tiles::Q8(weights) => product.run(&weights[own]),
-                Tiles::Q4(weights) if x.tokens() <= GROUP => product.run(&weights[own]),
+                Tiles::Q4(weights) if x.tokens() <= NARROW_TOKENS => product.run(&weights[own]),
                 Tiles::Q4(weights) => product.run_widened(&weights[own]),
             }
             first_tile = end;
@@ -64,7 +72,7 @@ struct Product<'a> {
 }
 
 impl Product<'_> {
-    fn run(self, weights: &[impl Weights]) {
+    fn run<W: Weights>(self, weights: &[W]) {
         let tiles = weights.len() / self.blocks;
         let stride = if self.x.tokens() == 1 { tiles / STREAMS } else { 0 };
         for (_, x) in self.x.groups().take(1) {
@@ -77,13 +85,16 @@ impl Product<'_> {
                 );
             }
         }
-        for tile in stride * STREAMS..tiles {
+        let panel = PANEL_BYTES.div_ceil(self.blocks * size_of::<W>());
+        for first in (stride * STREAMS..tiles).step_by(panel) {
             for (token, x) in self.x.groups() {
-                match x.len() / self.blocks {
-                    1 => self.pass::<_, 1, 1>(weights, [tile], token, x),
-                    2 => self.pass::<_, 1, 2>(weights, [tile], token, x),
-                    3 => self.pass::<_, 1, 3>(weights, [tile], token, x),
-                    _ => self.pass::<_, 1, GROUP>(weights, [tile], token, x),
+                for tile in first..tiles.min(first + panel) {
+                    match x.len() / self.blocks {
+                        1 => self.pass::<_, 1, 1>(weights, [tile], token, x),
+                        2 => self.pass::<_, 1, 2>(weights, [tile], token, x),
+                        3 => self.pass::<_, 1, 3>(weights, [tile], token, x),
+                        _ => self.pass::<_, 1, GROUP>(weights, [tile], token, x),
+                    }
                 }
             }
         }
