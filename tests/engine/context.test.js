@@ -148,6 +148,22 @@ test('after a reload a prefix is not read again, and damage costs only a reread'
   assert.deepEqual(await visit(answer), { text, read: 1 });
 });
 
+test('when the storage is full, answers go on, and the context shrinks to what fits', async (t) => {
+  const page = await pageFor(t, smollm2_135m);
+  const saving = { persistContext: true, cache: false };
+  const devtools = await page.context().newCDPSession(page);
+  await devtools.send('Storage.overrideQuotaForOrigin', { origin: site.url, quotaSize: 5e6 });
+  const [kinds, cached] = await page.evaluate(async (saving) => {
+    const ask = async (engine) => (await read(engine.generate(behind('Ada', 500), { maxNewTokens: 1 }))).end;
+    const [engine, kinds] = [start(saving), []];
+    for (let n = 0; n < 6; n++) kinds.push((await ask(engine)).kind);
+    await engine.dispose();
+    return [kinds, (await ask(start(saving))).cachedTokens];
+  }, saving);
+  assert.deepEqual(kinds, Array(6).fill('usage'));
+  assert.ok(cached >= 64 && cached < 300, String(cached));
+});
+
 test('a ready engine needs no network for its first schema, nor after its grammar has trapped', async (t) => {
   const page = await pageFor(t, smollm2_135m);
   const prefetched = page.context().waitForEvent('requestfinished', {

@@ -6,6 +6,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { createWorkerEngine, deleteCachedModel, smollm2_135m } from 'inbrowser/local';
+import { openDirectoryLock } from '../../pkg/src/local/device/directory-lock.ts';
 import { fetchModel } from '../../scripts/models.ts';
 import { tempFolder } from '../../scripts/processes.ts';
 import { root } from '../../scripts/shell.ts';
@@ -74,6 +75,18 @@ describe('the lock of a download', { concurrency: true, timeout: 180_000 }, () =
     await engine.dispose();
     assert.equal(readdirSync(cache).length, 1, 'the lock is released');
     assert.deepEqual([await deleteCachedModel(smollm2_135m), readdirSync(cache)], [true, []]);
+  });
+
+  test('is free at once when its process has exited', async (t) => {
+    const [cache, host] = [tempFolder(), await startTinyHost(t, { 'a.bin': [half, whole] })];
+    const dead = start(t, cache, host.options);
+    await soon(() => host.requests['a.bin'].length === 1);
+    dead.kill('SIGKILL');
+    await dead.loads().catch(() => {});
+    const closed = new AbortController();
+    t.after(() => closed.abort());
+    const lock = readdirSync(cache).find((name) => name.endsWith('.lock'));
+    assert.ok(await openDirectoryLock(join(cache, lock.slice(0, -5)), closed.signal).tryAcquire(false));
   });
 
   test('is taken from a process that stopped in mid-write, which then changes nothing', async (t) => {

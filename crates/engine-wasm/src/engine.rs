@@ -10,13 +10,19 @@ use futures::future::{self, Either, LocalBoxFuture, Shared};
 use futures::stream::{self, LocalBoxStream};
 use futures::{FutureExt, Stream, StreamExt, TryFutureExt};
 use inbrowser_contract::engine::{EngineEvent, EngineUsage};
-use inbrowser_contract::{ErrorCode, Failure, ModelMessage, one_ending};
-use inbrowser_js::{EventPull, aborted, check_signal, promise, spawn, to_error, to_js_as_json};
+use inbrowser_contract::{ErrorCode, Failure, ModelMessage, before, one_ending};
+use inbrowser_js::{
+    EventPull, aborted, check_signal, promise, sleep, spawn, to_error, to_js_as_json,
+};
 use js_sys::{JsString, Promise};
+use tokio::sync::Mutex;
 use wasm_bindgen::prelude::*;
 use web_sys::AbortSignal;
 
 use crate::request::{Request, read_messages};
+
+/// Long enough to take a folder's lock from a frozen tab.
+const FORGET_WAIT_MS: u32 = 15_000;
 
 /// The result of a call that is under way. Dropping it stops the call.
 pub type Pending<T> = LocalBoxFuture<'static, Result<T, Failure>>;
@@ -50,25 +56,25 @@ pub struct EngineCore {
     engine: Rc<dyn Engine>,
     alive: Cell<Option<oneshot::Sender<()>>>,
     disposed: Shared<oneshot::Receiver<()>>,
+    forgetting: Rc<Mutex<()>>,
 }
 
 impl EngineCore {
     pub fn new(engine: Rc<dyn Engine>) -> Self {
         let (alive, disposed) = oneshot::channel();
-        Self { engine, alive: Cell::new(Some(alive)), disposed: disposed.shared() }
+        let (alive, forgetting) = (Cell::new(Some(alive)), Rc::default());
+        Self { engine, alive, disposed: disposed.shared(), forgetting }
     }
 
     /// Resolves with the reason, once a call under `signal` must end early.
     fn interrupted(&self, signal: Option<AbortSignal>) -> impl Future<Output = Failure> + use<> {
-        let disposed = self.disposed.clone();
+        let disposal = self.disposed.clone();
         async {
             if let Err(failure) = check_signal(&signal) {
                 return failure;
             }
-            match future::select(disposed, pin!(aborted(signal))).await {
-                Either::Left(_) => {
-                    Failure::new(ErrorCode::Disposed, "The engine was disposed. Create another.")
-                }
+            match future::select(disposal, pin!(aborted(signal))).await {
+                Either::Left(_) => disposed(),
                 Either::Right(_) => Failure::aborted(),
             }
         }
@@ -143,17 +149,29 @@ impl EngineCore {
     /// Forgets what the model has read, in memory and on the device.
     #[wasm_bindgen(js_name = forgetContext, unchecked_return_type = "Promise<void>")]
     pub fn forget_context(&self) -> Promise {
-        let engine = Rc::clone(&self.engine);
-        self.promise(
-            None,
-            Box::pin(async { engine.forget_context().await.map(|()| JsValue::UNDEFINED) }),
-        )
+        let (engine, forgetting) = (Rc::clone(&self.engine), Rc::clone(&self.forgetting));
+        let too_late = self.disposed.clone().now_or_never().is_some();
+        promise(async move {
+            let _under_way = forgetting.lock().await;
+            let forgotten = if too_late { Err(disposed()) } else { engine.forget_context().await };
+            forgotten.map(|()| JsValue::UNDEFINED).map_err(|failure| to_error(&failure))
+        })
     }
 
-    /// Ends every call, and frees the model and its threads.
+    /// Ends every call, and frees the model and its threads. A `forgetContext` may finish first,
+    /// since an app that signs its user out calls both.
     #[wasm_bindgen(unchecked_return_type = "Promise<void>")]
     pub fn dispose(&self) -> Promise {
         self.alive.take();
-        promise(Rc::clone(&self.engine).dispose().map(|_| Ok(JsValue::UNDEFINED)))
+        let (engine, forgetting) = (Rc::clone(&self.engine), Rc::clone(&self.forgetting));
+        promise(async move {
+            before(sleep(FORGET_WAIT_MS), forgetting.lock()).await;
+            let _ = engine.dispose().await;
+            Ok(JsValue::UNDEFINED)
+        })
     }
+}
+
+fn disposed() -> Failure {
+    Failure::new(ErrorCode::Disposed, "The engine was disposed. Create another.")
 }

@@ -88,7 +88,18 @@ export const cases = {
       equal([await engine.forgetContext(), engine.state], [undefined, 'idle']),
     );
     equal(await cached(saving), 0);
-    ok(await local.deleteCachedModel(options), 'the model was cached');
+
+    // Signing out may dispose the engine at once, and an earlier visit may have had another dtype.
+    const leaving = create({ dtype: 'q4' });
+    await Promise.all([leaving.forgetContext(), leaving.dispose()]);
+    equal(await cached(saving), 0);
+
+    // An engine that lives on does not bring it back.
+    await visit(saving, async (engine) => {
+      await engine.ensureReady();
+      ok(await local.deleteCachedModel(options), 'the model was cached');
+      await read(engine.generate(chat, FEW));
+    });
     equal(await cached(saving), 0);
     await visit({}, (engine) => engine.forgetContext());
   },

@@ -8,21 +8,23 @@ use std::rc::Rc;
 
 use futures::channel::oneshot;
 use futures::{StreamExt, stream};
+use inbrowser_contract::engine::Priority;
 use inbrowser_contract::engine::between::{CONTEXT_INDEX, ModelCall, SavePlan, receive};
 use inbrowser_contract::{ErrorCode, Failure, before};
-use inbrowser_download::{Lock, Yielder, context_folder, delete_context};
+use inbrowser_download::{Lock, context_folder, delete_context};
 use inbrowser_js::{sleep, spawn};
 use js_sys::{Date, Map, Uint8Array};
 use tokio::sync::Mutex;
 use wasm_bindgen::{JsCast, JsValue};
 
 use super::Direct;
+use crate::options::Options;
 
 /// The most that a model's context takes on the device: 16,000 tokens of the 360M.
 const DEVICE_BYTES: u64 = 512_000_000;
 
-/// The most that a tab keeps of its context while another has the weights: 3,000 tokens of the 360M.
-const MEMORY_BYTES: u64 = 96_000_000;
+/// The most that a tab keeps of its context while another has the weights: 2,500 tokens of the 360M.
+const MEMORY_BYTES: u64 = 80_000_000;
 
 /// Long work is saved this often, so that little is left to save at its end.
 const SAVE_EVERY_MS: f64 = 2000.0;
@@ -40,8 +42,10 @@ pub struct Context {
     /// Since when the model has read something that is not being saved.
     unsaved_since: Cell<Option<f64>>,
     writing: Mutex<()>,
-    /// Files are supplied in the order that they were asked for.
-    reading: Mutex<()>,
+    /// How often the storage has refused a save. Each time, the next one is a quarter of the size.
+    refusals: Cell<u32>,
+    /// For each priority, so that its files are supplied in the order asked.
+    reading: [Mutex<()>; 3],
 }
 
 impl Context {
@@ -71,20 +75,21 @@ impl Direct {
     }
 
     /// Supplies the files that turns are waiting for.
-    pub(super) fn restore(self: &Rc<Self>, names: Vec<String>) {
+    pub(super) fn restore(self: &Rc<Self>, names: Vec<String>, priority: Priority) {
         if names.is_empty() {
             return;
         }
         let this = Rc::clone(self);
         spawn(async move {
-            let (_in_order, yielder) =
-                (this.context.reading.lock().await, Yielder::new(&this.runtime));
+            let _in_order = this.context.reading[priority as usize].lock().await;
             let read = async |name: String| (this.read_context_file(&name).await, name);
             let mut files = stream::iter(names).map(read).buffered(4);
             while let Some((file, name)) = files.next().await {
+                // The model has the page from now on.
+                this.context.memory.borrow().delete(&JsValue::from(&name));
                 let _ = this.call_model(&ModelCall::Supply(name), &file);
                 this.keep_running();
-                yielder.yield_if_due().await;
+                this.yielder.yield_if_due().await;
             }
         });
     }
@@ -121,16 +126,23 @@ impl Direct {
     }
 
     async fn save_to_device(&self, lock: &Lock) {
-        let Some(SavePlan { write, keep }) = self.plan_save(DEVICE_BYTES).await else { return };
+        // A context goes with its model, and must not come back after that has been deleted.
+        let Ok(files) = self.options().map(Options::files) else { return };
+        if files.cache_folder().is_some() && !files.is_cached(&self.runtime.store()).await {
+            return;
+        }
+        let limit_bytes = DEVICE_BYTES.unbounded_shr(2 * self.context.refusals.get());
+        let Some(SavePlan { write, keep }) = self.plan_save(limit_bytes).await else { return };
+        let _ = lock.keep_only(&keep).await;
         for name in write {
             let Some(file) = self.export(&name) else { continue };
             if lock.write(&name, file).await.is_err() {
                 // The storage is full, and the app has better uses for it.
+                self.context.refusals.update(|count| count + 1);
                 let _ = lock.clear().await;
                 return;
             }
         }
-        let _ = lock.keep_only(&keep).await;
     }
 
     /// Saves the context wherever it will be looked for, before the model is unloaded.
@@ -139,15 +151,13 @@ impl Direct {
             let _ = saved.await;
             return;
         }
-        let (_alone, yielder) = (self.context.writing.lock().await, Yielder::new(&self.runtime));
-        let Some(SavePlan { write, keep }) = self.plan_save(MEMORY_BYTES).await else { return };
+        let _alone = self.context.writing.lock().await;
+        let Some(SavePlan { keep, .. }) = self.plan_save(MEMORY_BYTES).await else { return };
         let (old, kept) = (self.context.memory.take(), Map::new());
         for name in keep {
             let key = JsValue::from(&name);
-            let file =
-                if write.contains(&name) { self.export(&name).into() } else { old.get(&key) };
-            kept.set(&key, &file);
-            yielder.yield_if_due().await;
+            kept.set(&key, &self.export(&name).map_or_else(|| old.get(&key), JsValue::from));
+            self.yielder.yield_if_due().await;
         }
         self.context.memory.replace(kept);
     }
@@ -169,8 +179,7 @@ impl Direct {
         self.context.clear_memory();
         // A model that is not loaded has nothing to forget.
         let _ = self.call_model(&ModelCall::Forget, &JsValue::UNDEFINED);
-        let deleted =
-            delete_context(&self.runtime.store(), &preset.model, Some(preset.dtype)).await;
+        let deleted = delete_context(&self.runtime.store(), &preset.model, None).await;
         deleted.map_err(|cause| {
             let message = format!("The saved context could not be deleted: {cause}. Try again.");
             Failure::new(ErrorCode::StoreFailed, message)

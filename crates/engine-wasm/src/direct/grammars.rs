@@ -39,7 +39,7 @@ impl Drop for Matcher {
 }
 
 impl Grammars {
-    /// Refuses a request whose schemas cannot be enforced. It needs no model.
+    /// Refuses a request whose schemas cannot be enforced. It needs no model, so it spares a download.
     pub async fn check(&self, runtime: &Runtime, request: &GrammarRequest) -> Result<(), Failure> {
         let check = GrammarCall::Check(Box::new(request.clone()));
         self.call(&self.open(runtime).await?, &check, &JsValue::UNDEFINED)
@@ -70,7 +70,7 @@ impl Grammars {
 }
 
 impl Direct {
-    /// The matcher of a checked request, for the model that is loaded.
+    /// The matcher of a request, for the model that is loaded.
     pub(super) async fn start_matcher(
         &self,
         turn: TurnId,

@@ -21,6 +21,7 @@ use futures::{StreamExt, TryFutureExt};
 use inbrowser_contract::engine::between::ModelCall;
 use inbrowser_contract::engine::{EngineEvent, EngineUsage};
 use inbrowser_contract::{Failure, ModelMessage};
+use inbrowser_download::Yielder;
 use js_sys::Function;
 use wasm_bindgen::prelude::*;
 
@@ -45,13 +46,16 @@ pub fn direct_engine(options: JsValue, runtime: Runtime, emit: Function) -> Engi
 pub fn open(options: &JsValue, runtime: Runtime, emitter: Emitter) -> Rc<dyn Engine> {
     let (model, turns, grammars, context, tabs) = Default::default();
     let options = Options::read(options);
-    Rc::new(Direct { options, runtime, emitter, model, turns, grammars, context, tabs })
+    let yielder = Yielder::new(&runtime);
+    Rc::new(Direct { options, runtime, emitter, yielder, model, turns, grammars, context, tabs })
 }
 
 struct Direct {
     options: Result<Options, Failure>,
     runtime: Runtime,
     emitter: Emitter,
+    /// For the work beside the model's own: starting turns, and copying pages.
+    yielder: Yielder,
     model: Model,
     turns: Turns,
     grammars: Grammars,

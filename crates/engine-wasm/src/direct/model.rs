@@ -8,7 +8,7 @@ use futures::future::WeakShared;
 use inbrowser_contract::engine::between::ModelCall;
 use inbrowser_contract::engine::{EngineState, LoadProgress};
 use inbrowser_contract::{ErrorCode, Failure};
-use inbrowser_download::{Stop, Yielder};
+use inbrowser_download::Stop;
 use inbrowser_js::Module;
 use wasm_bindgen::JsValue;
 
@@ -75,7 +75,7 @@ impl Direct {
             self.emitter.load(&LoadProgress::Warmup);
         }
         let index = self.read_context_index().await;
-        Yielder::new(&self.runtime).yield_now().await;
+        self.yielder.yield_now().await;
         for (call, attached) in
             [(ModelCall::WarmUp, &JsValue::UNDEFINED), (ModelCall::OpenContext, &index)]
         {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
-use futures::{StreamExt, future, stream};
+use futures::{StreamExt, stream};
 use inbrowser_contract::engine::between::{
     GrammarRequest, ModelCall, Progress, TurnId, TurnRequest,
 };
@@ -13,7 +13,7 @@ use inbrowser_contract::engine::{EngineEvent, Priority};
 use inbrowser_contract::{ErrorCode, Failure};
 use inbrowser_download::{BUSY_MS, Yielder};
 use inbrowser_js::{random_u32, spawn};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use wasm_bindgen::JsValue;
 
 use super::Direct;
@@ -26,19 +26,25 @@ use crate::request::Request;
 /// where they cost neither tokens nor a grammar.
 const TURNS_IN_MODEL: usize = 32;
 
+#[derive(Default)]
 pub struct Turns {
     last_id: Cell<TurnId>,
     readers: RefCell<Vec<(TurnId, UnboundedSender<EngineEvent>)>>,
-    /// One for each priority. They are fair, so turns enter in the order asked.
-    places: [Arc<Semaphore>; 3],
+    /// One for each priority.
+    lanes: [Lane; 3],
     is_running: Cell<bool>,
 }
 
-impl Default for Turns {
+/// The way into the model. Both locks are fair, so turns enter in the order asked.
+struct Lane {
+    places: Arc<Semaphore>,
+    /// A start takes milliseconds, so a burst goes one at a time and lets the thread read its messages.
+    starting: Mutex<()>,
+}
+
+impl Default for Lane {
     fn default() -> Self {
-        let (last_id, readers, is_running) = Default::default();
-        let places = std::array::from_fn(|_| Arc::new(Semaphore::new(TURNS_IN_MODEL)));
-        Self { last_id, readers, places, is_running }
+        Self { places: Arc::new(Semaphore::new(TURNS_IN_MODEL)), starting: Mutex::default() }
     }
 }
 
@@ -97,14 +103,15 @@ impl Direct {
         let priority = request.priority();
 
         let in_use = self.mark_in_use();
-        let place = Arc::clone(&self.turns.places[priority as usize]).acquire_owned();
-        let checked = async {
-            if let Some(grammar) = &grammar {
-                self.grammars.check(&self.runtime, grammar).await?;
-            }
-            Ok::<_, Failure>(())
-        };
-        let (place, ()) = future::try_join(async { Ok(place.await.ok()) }, checked).await?;
+        let lane = &self.turns.lanes[priority as usize];
+        let place = Arc::clone(&lane.places).acquire_owned().await.ok();
+        if let Some(grammar) = grammar.as_ref().filter(|_| !self.model.is_loaded()) {
+            self.grammars.check(&self.runtime, grammar).await?;
+        }
+        self.ensure_loaded().await?;
+
+        let _starting = lane.starting.lock().await;
+        // The model may have crashed while others started.
         self.ensure_loaded().await?;
         let matcher = match grammar {
             Some(grammar) => Some(self.start_matcher(id, grammar).await?),
@@ -116,7 +123,9 @@ impl Direct {
         let (reader, events) = mpsc::unbounded();
         self.turns.readers.borrow_mut().push((id, reader));
         self.keep_running();
-        let turn = Turn { engine: self, id, priority, events, _held: (matcher, place, in_use) };
+        let engine = Rc::clone(&self);
+        let turn = Turn { engine, id, priority, events, _held: (matcher, place, in_use) };
+        self.yielder.yield_if_due().await;
         Ok(stream::unfold(turn, async |mut turn| Some((Ok(turn.next().await?), turn)))
             .boxed_local())
     }
@@ -170,7 +179,7 @@ impl Direct {
     /// Runs the model for a few milliseconds. Returns whether it has more to do.
     fn run_slice(self: &Rc<Self>) -> bool {
         let progress = self.with_model(|model| model.call(&ModelCall::Run(BUSY_MS)));
-        let Ok(Progress { events, wanted, idle }) =
+        let Ok(Progress { events, wanted, wanted_at, idle }) =
             progress.inspect_err(|failure| self.turns.fail_all(failure))
         else {
             return false;
@@ -182,7 +191,7 @@ impl Direct {
             }
             self.turns.deliver(turn, event);
         }
-        self.restore(wanted);
+        self.restore(wanted, wanted_at);
         if !idle {
             self.note_new_context();
         }

@@ -61,10 +61,14 @@ impl Chat {
     }
 }
 
-/// The first of `cuts` from number `least` on that has passed a multiple of `spacing`. If that would
-/// leave next to nothing, as when a question follows a long document, it is `least` itself.
+/// The first of `cuts` from number `least` on that has passed a multiple of `spacing`, or that starts a
+/// turn of that size, such as a document. The exchange before the question is kept if it fits.
 fn milestone(offsets: &[usize], cuts: &[usize], least: usize, spacing: usize) -> usize {
-    let (offset, end) = (|cut: usize| offsets[cuts[cut]], offsets[offsets.len() - 1]);
-    let first = (least..cuts.len()).find(|&cut| offset(cut) / spacing > offset(cut - 1) / spacing);
-    first.filter(|&cut| end - offset(cut) >= spacing / 2).unwrap_or(least)
+    let offset = |cut: usize| offsets[cuts[cut]];
+    let is_milestone = |&cut: &usize| {
+        offset(cut) / spacing > offset(cut - 1) / spacing
+            || offset(cut + 1) - offset(cut) >= spacing
+    };
+    let latest = least.max(cuts.len() - 2);
+    (least..latest).find(is_milestone).unwrap_or(latest)
 }

@@ -9,6 +9,7 @@ mod eviction;
 
 use inbrowser_kernels::{OutOfMemory, PAGE};
 
+pub use self::eviction::SHORT_PAGES;
 use crate::Backend;
 
 #[derive(Default)]
@@ -50,7 +51,7 @@ pub struct Full;
 pub struct PrefixCache {
     pages: Vec<Page>,
     capacity: usize,
-    /// Why the capacity is under a context window, if it is.
+    /// Set while the device gives no more pages. It is asked again whenever one is needed.
     refusal: Option<OutOfMemory>,
     /// Counts the times that pages were let go of.
     clock: u64,
@@ -64,7 +65,7 @@ impl PrefixCache {
 
     /// The most pages that it can have.
     pub fn capacity(&self) -> usize {
-        self.capacity
+        if self.refusal.is_some() { self.pages.len() } else { self.capacity }
     }
 
     pub fn refusal(&self) -> Option<OutOfMemory> {
@@ -250,8 +251,8 @@ impl PrefixCache {
         if count == self.capacity {
             return None;
         }
-        if let Err(refusal) = backend.reserve(count + 1) {
-            (self.capacity, self.refusal) = (count, Some(refusal));
+        self.refusal = backend.reserve(count + 1).err();
+        if self.refusal.is_some() {
             return None;
         }
         self.pages.push(Page::default());

@@ -7,7 +7,8 @@ mod file;
 
 use std::collections::BTreeMap;
 
-use inbrowser_contract::engine::between::{CONTEXT_INDEX, SavePlan};
+use inbrowser_contract::engine::Priority;
+use inbrowser_contract::engine::between::{CONTEXT_INDEX, Progress, SavePlan};
 use inbrowser_kernels::PAGE;
 
 pub use self::file::Key;
@@ -28,7 +29,7 @@ pub struct SavedContext {
     /// Each page of the index: a sequence that it is in, and where in that it ends.
     pages: BTreeMap<Key, (usize, usize)>,
     /// The pages that have been asked for, and not yet supplied.
-    loading: Vec<Key>,
+    loading: Vec<(Key, Priority)>,
     /// The pages that the index lists, and that turned out to be missing or damaged.
     lost: Vec<Key>,
     /// The cache's time at the last save.
@@ -53,13 +54,14 @@ impl SavedContext {
         self.lost.retain(|key| self.pages.contains_key(key));
     }
 
-    /// Adds to `wanted` the files that hold more of `tokens` than the `cached` first ones. Returns
+    /// Asks in `progress` for the files that hold more of `tokens` than the `cached` first ones. Returns
     /// the last page to wait for.
     pub fn request(
         &mut self,
         tokens: &[u32],
         cached: usize,
-        wanted: &mut Vec<String>,
+        priority: Priority,
+        progress: &mut Progress,
     ) -> Option<Key> {
         let matches = self.sequences.iter().map(|saved| (saved, common_prefix(saved, tokens)));
         let (saved, common) = matches.max_by_key(|&(_, common)| common)?;
@@ -68,9 +70,11 @@ impl SavedContext {
             if common < cached.max(index * PAGE) + WORTH_A_FILE || self.lost.contains(&key) {
                 break;
             }
-            if !self.is_loading(key) {
-                self.loading.push(key);
-                wanted.push(key.file_name());
+            // Each priority has a queue of its own, so that none waits for a lower one's files.
+            if !self.loading.contains(&(key, priority)) {
+                self.loading.push((key, priority));
+                progress.wanted.push(key.file_name());
+                progress.wanted_at = priority;
             }
             last = Some(key);
         }
@@ -78,7 +82,7 @@ impl SavedContext {
     }
 
     pub fn is_loading(&self, key: Key) -> bool {
-        self.loading.contains(&key)
+        self.loading.iter().any(|&(loading, _)| loading == key)
     }
 
     /// Puts the page in the file `name` into `cache`, if it is sound and there is a place for it.
@@ -90,7 +94,7 @@ impl SavedContext {
         backend: &mut impl Backend,
     ) {
         let Some(key) = Key::from_file_name(name) else { return };
-        self.loading.retain(|&loading| loading != key);
+        self.loading.retain(|&(loading, _)| loading != key);
         let Some((before, own)) = self.tokens_of(key) else { return };
         let size = own.len() * backend.properties().bytes_per_position;
         let Some(payload) = key.open(file).filter(|payload| payload.len() == size) else {
@@ -150,7 +154,7 @@ impl SavedContext {
             }
         }
         self.lost.clear();
-        plan.write.push(CONTEXT_INDEX.into());
+        plan.write.insert(0, CONTEXT_INDEX.into());
         plan.keep.push(CONTEXT_INDEX.into());
         plan
     }

@@ -6,13 +6,16 @@ use inbrowser_contract::engine::Priority;
 use inbrowser_contract::engine::between::{Progress, TurnId};
 use inbrowser_kernels::{GROUP, PAGE};
 
-use super::queue::Slot;
+use super::queue::{Restore, Slot};
 use super::{OpenPass, Scheduler};
-use crate::prefix_cache::common_prefix;
+use crate::prefix_cache::{SHORT_PAGES, common_prefix};
 use crate::{Backend, Error, Segment};
 
-/// The most turns in a pass, and the most rows of logits. More would be no faster for each token.
-const MAX_TURNS: usize = 16;
+/// With this many tokens a pass is bound by arithmetic, so more are hardly any cheaper.
+const FULL_BATCH: usize = 2 * GROUP;
+
+/// The most turns in a pass.
+const MAX_TURNS: usize = 2 * FULL_BATCH;
 
 /// The most prompt tokens in a pass: enough to hide the reading of the weights, and few enough that
 /// a layer takes milliseconds.
@@ -35,14 +38,15 @@ pub struct Entry {
 impl<B: Backend> Scheduler<B> {
     /// Opens a pass for the first turns of the ranked queue, unless none of them can go on yet.
     pub(super) fn begin_pass(&mut self, priority: Priority, progress: &mut Progress) {
-        let ready: Vec<usize> =
-            (0..self.admit()).filter(|&rank| self.reuse(rank, &mut progress.wanted)).collect();
+        let ready: Vec<usize> = (0..self.admit(priority))
+            .filter(|&rank| self.reuse(rank, priority, progress))
+            .collect();
         let reads = self.share_tokens(&ready);
 
         let (turns, extra) = (reads.len() as f32, self.backend.properties().extra_token_cost);
         // A guess costs `extra`, and saves its turn's share of a pass.
         let draft_cost = extra * turns / (1.0 + extra * (turns - 1.0));
-        let mut spare_rows = MAX_TURNS - reads.len();
+        let mut spare_rows = reads.len().next_multiple_of(FULL_BATCH) - reads.len();
         let (mut entries, mut batch) = (Vec::new(), Vec::new());
         for (rank, read) in reads {
             let slot = &mut self.queue.slots[rank];
@@ -75,9 +79,12 @@ impl<B: Backend> Scheduler<B> {
     }
 
     /// How many of the first turns fit in the memory together. The rest wait, and the first never does.
-    fn admit(&self) -> usize {
+    fn admit(&self, priority: Priority) -> usize {
+        // Past a full batch, more turns are not worth the loss of a long prefix.
+        let spare_pages = self.cache.capacity() - self.cache.long_pages();
+        let most = (spare_pages / SHORT_PAGES).clamp(FULL_BATCH, MAX_TURNS);
         let (mut contexts, mut pages) = (Vec::<&[u32]>::new(), 0);
-        for slot in self.queue.eligible().take(MAX_TURNS) {
+        for slot in self.queue.at(priority).take(most) {
             let shared = contexts.iter().map(|other| common_prefix(other, slot.turn.reusable()));
             pages += slot.turn.context().len().div_ceil(PAGE) - shared.max().unwrap_or(0) / PAGE;
             if pages > self.cache.capacity() && !contexts.is_empty() {
@@ -90,13 +97,19 @@ impl<B: Backend> Scheduler<B> {
 
     /// Gives a turn what the cache has of its context, and asks once for what is saved of it. Returns
     /// whether it can go on, which it cannot while those files are on their way.
-    fn reuse(&mut self, rank: usize, wanted: &mut Vec<String>) -> bool {
+    fn reuse(&mut self, rank: usize, priority: Priority, progress: &mut Progress) -> bool {
         // Only a boosted turn can be in a pass that was set aside.
         self.cancel_pass_of(rank);
-        let Slot { turn, sequence, awaited, .. } = &mut self.queue.slots[rank];
+        let Slot { turn, sequence, restore, .. } = &mut self.queue.slots[rank];
         self.cache.catch_up(sequence, turn.reusable(), &mut self.backend);
-        let request = || self.saved.request(turn.reusable(), sequence.len(), wanted);
-        awaited.get_or_insert_with(request).is_none_or(|last| !self.saved.is_loading(last))
+        if let Restore::NotAsked = restore {
+            let last = self.saved.request(turn.reusable(), sequence.len(), priority, progress);
+            *restore = last.map_or(Restore::Done, Restore::Waiting);
+        }
+        if matches!(*restore, Restore::Waiting(last) if !self.saved.is_loading(last)) {
+            *restore = Restore::Done;
+        }
+        matches!(restore, Restore::Done)
     }
 
     /// Which of the `ready` turns get to read, in the same order, and which positions.

@@ -53,7 +53,7 @@ impl<B: Backend> Scheduler<B> {
     ) -> Result<()> {
         let (id, priority) = (request.id, request.priority());
         let turn = Turn::new(Arc::clone(&self.chat), request, constraint, now)?;
-        self.queue.push(Slot::new(id, priority, turn));
+        self.queue.push(Slot::new(id, priority, turn), now);
         Ok(())
     }
 
@@ -150,6 +150,10 @@ impl<B: Backend> Scheduler<B> {
 
     /// Forgets the index, and every prefix that no turn is using.
     pub fn forget(&mut self) {
+        // An aborted turn would hold on to its pages for as long as its last pass is open.
+        let queue = &self.queue;
+        self.passes.retain(|open| open.entries.iter().all(|entry| queue.is_running(entry.turn)));
+        self.retire();
         self.saved.open(&[]);
         self.cache.clear();
     }

@@ -123,3 +123,17 @@ fn what_was_deleted_or_forgotten_is_not_saved_again() {
     driver.scheduler.forget();
     assert_eq!(ask(&mut driver, 'b').1, 0);
 }
+
+#[test]
+fn an_aborted_turn_is_forgotten_though_its_last_pass_was_shared() {
+    let (fake, chat) = (Fake::default(), chat(2048));
+    let mut driver = fake.driver(&chat);
+    let [private, other] = [system('a', 200), user("other")]
+        .map(|message| driver.start(&[message], json!({"maxNewTokens": 99})));
+    (0..41).for_each(|_| driver.step());
+    driver.abort(private);
+    driver.scheduler.forget();
+    driver.finish(other);
+    driver.save(u64::MAX);
+    assert_eq!(ask(&mut fake.driver(&chat).with_folder(driver.folder), 'a').1, 0);
+}

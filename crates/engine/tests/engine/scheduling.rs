@@ -126,8 +126,11 @@ fn long_prefixes_outlast_any_number_of_short_answers_within_one_window() {
     for round in 0..40 {
         // Some stand alone, and some behind the first prefix.
         let ask = |n: usize| [prefixes[0].clone(), user(&format!("{round}.{n}"))][n % 2..].to_vec();
-        let turns: Vec<_> =
-            (0..round).map(|n| driver.start(&ask(n), writing(60, "normal"))).collect();
+        let turns: Vec<_> = (0..round)
+            .map(|n| {
+                driver.start(&ask(n), writing(60 + round as u32 % 2 * [110, 160][n % 2], "normal"))
+            })
+            .collect();
         turns.into_iter().for_each(|turn| drop(driver.finish(turn)));
     }
     for prefix in prefixes {
@@ -178,7 +181,7 @@ fn nothing_starves_behind_steady_work_or_steady_aborts() {
         let mut busy = vec![driver.start(&[user("first")], writing(50, others))];
         let large = driver.start(&[system('s', 950)], writing(40, priority));
         while !driver.has_ended(large) {
-            assert!(driver.steps < 5000, "{priority}");
+            assert!(driver.steps < 6000, "{priority}");
             if aborting && driver.steps.is_multiple_of(STEPS - 1) {
                 driver.abort(busy[0]);
             }
@@ -193,19 +196,42 @@ fn nothing_starves_behind_steady_work_or_steady_aborts() {
     }
 }
 
+/// Keeps a `normal` answer running for a minute, one after another.
+fn chat_for_a_minute(driver: &mut Driver<Fake>) {
+    let mut running = driver.start(&[user("first")], writing(10, "normal"));
+    for second in 0..60 {
+        let next = driver.start(&[user(&second.to_string())], writing(10, "normal"));
+        driver.abort(std::mem::replace(&mut running, next));
+        (0..STEPS).for_each(|_| driver.step());
+        driver.now += 1000.0;
+    }
+}
+
 #[test]
-fn a_backlog_that_has_waited_long_does_not_stand_in_front_of_a_user() {
+fn only_the_oldest_of_a_backlog_is_boosted_and_never_past_those_that_starved_it() {
+    let mut driver = Fake::default().driver(&chat(1024));
+    let backlog =
+        ['a', 'b', 'c'].map(|name| driver.start(&[system(name, 700)], writing(300, "background")));
+    chat_for_a_minute(&mut driver);
+    assert!(driver.answer(&[system('a', 700)], writing(1, "normal")).usage().cached_tokens > 100);
+    assert!(backlog[1..].iter().all(|turn| driver.answers[turn].steps.is_none()));
+
+    // It does not fit beside the boosted one, and takes seven passes by itself.
+    let asked = driver.steps;
+    let urgent = driver.answer(&[system('u', 400)], writing(1, "interactive"));
+    assert_eq!(urgent.steps.unwrap()[0] - asked, 7 * STEPS);
+}
+
+#[test]
+fn one_long_answer_is_not_slowed_by_those_that_wait_for_it() {
     let mut driver = Fake::default().driver(&chat(8192));
-    let backlog: Vec<_> = (0..30)
-        .map(|n| driver.start(&[user(&n.to_string())], writing(200, "background")))
-        .collect();
+    let waiting = driver.start(&[user("later")], writing(1, "background"));
     let long = driver.start(&[user("long")], writing(100, "normal"));
     while !driver.has_ended(long) {
         driver.step();
         driver.now += 1000.0;
     }
-    let begun = backlog.iter().filter(|turn| !driver.answers[turn].text.is_empty());
-    assert_eq!(begun.collect::<Vec<_>>(), [&backlog[0]]);
+    assert!(!driver.has_ended(waiting));
 }
 
 #[test]

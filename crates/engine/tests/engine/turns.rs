@@ -159,12 +159,17 @@ fn a_full_chat_drops_a_large_piece_at_once_and_then_reuses_the_cache() {
 }
 
 #[test]
-fn trimming_keeps_a_long_document_that_the_last_question_is_about() {
+fn trimming_keeps_a_long_document_cached_for_as_long_as_it_fits() {
     let mut model = Fake::default().driver(&chat(2048));
-    let (small, document) = (user(&"s".repeat(400)), user(&"d".repeat(1700)));
-    let chat = [small, assistant("ok"), document, assistant("ok"), user("So?")];
-    let usage = model.answer(&chat, json!({"overflow": "trim", "maxNewTokens": 20})).usage();
-    assert_eq!(usage.dropped_messages, Some(2));
+    let mut chat: Vec<_> = (0..14).flat_map(|_| [user("Hello there"), assistant("ok")]).collect();
+    chat.extend([user(&"d".repeat(1600)), assistant("ok")]);
+    for turn in 0..12 {
+        chat.push(user("So?"));
+        let usage = model.answer(&chat, json!({"overflow": "trim", "maxNewTokens": 20})).usage();
+        assert_eq!(usage.dropped_messages, Some(28));
+        assert!(turn == 0 || usage.cached_tokens > 1600, "{usage:?}");
+        chat.push(assistant("ok"));
+    }
 }
 
 /// Allows only these bytes, and then the end.

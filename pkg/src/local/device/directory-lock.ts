@@ -3,8 +3,18 @@
 //
 // Every change is a rename into or out of that directory. So to steal the lock is to remove the holder's
 // directory, by its name: the holder's next change then fails, and what it had half written is gone.
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmdirSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  rmdirSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { mkdir, rename, rm, writeFile } from 'node:fs/promises';
+import { hostname } from 'node:os';
 import { dirname, join } from 'node:path';
 import type { FolderLock } from './device.ts';
 
@@ -25,10 +35,26 @@ function removeTree(path: string): void {
   for (let tries = 0; tries < 2; tries++) unlessRaced(() => rmSync(path, { recursive: true, force: true }));
 }
 
+/** Where a process id means the same process: this machine, and on Linux this container. */
+function processSpace(): string {
+  const namespace = existsSync('/proc/self/ns/pid') ? readlinkSync('/proc/self/ns/pid') : '';
+  return `${hostname()}-${namespace}`.replace(/\W/g, '-');
+}
+
+/** Whether the claim's process is known to be gone. Any other holder is judged by its heartbeats. */
+function hasExited(claim: string): boolean {
+  const [space, pid] = claim.split('.');
+  try {
+    return space === processSpace() && !process.kill(Number(pid), 0);
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === 'ESRCH';
+  }
+}
+
 /** The lock of the directory `folder`. */
 export function openDirectoryLock(folder: string, closed: AbortSignal): FolderLock {
   const claims = `${folder}.lock`;
-  const mine = join(claims, crypto.randomUUID());
+  const mine = join(claims, [processSpace(), process.pid, crypto.randomUUID()].join('.'));
   const [heartbeat, scratch] = [join(mine, 'heartbeat'), join(mine, 'scratch')];
   let lastHeard: string[] = [];
 
@@ -46,6 +72,7 @@ export function openDirectoryLock(folder: string, closed: AbortSignal): FolderLo
     async tryAcquire(steal) {
       closed.throwIfAborted();
       if (steal) lastHeard.forEach(removeTree);
+      for (const claim of list(claims).filter(hasExited)) removeTree(join(claims, claim));
       if (list(claims).length > 0) return false;
       mkdirSync(dirname(folder), { recursive: true });
       unlessRaced(() => mkdirSync(mine, { recursive: true }));

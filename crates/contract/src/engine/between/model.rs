@@ -77,8 +77,11 @@ impl TurnRequest {
 pub struct Progress {
     /// Each turn's next events.
     pub events: Vec<(TurnId, EngineEvent)>,
-    /// Files of the saved context that turns wait for. Each must be supplied, in this order.
+    /// Files of the saved context that turns wait for. Each must be supplied, in this order and
+    /// after those that were wanted earlier at the same priority.
     pub wanted: Vec<String>,
+    /// The priority of those turns.
+    pub wanted_at: Priority,
     /// Nothing can be done until a turn starts or is aborted, or a file is supplied.
     pub idle: bool,
 }
@@ -86,7 +89,8 @@ pub struct Progress {
 /// How to bring the saved context's folder up to date.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct SavePlan {
-    /// The files to export and write, in order. The index is the last.
+    /// The files to export and write, in order. The index is the first, so that a save which is cut
+    /// short is of use as far as it got.
     pub write: Vec<String>,
     /// The files that the folder holds afterwards. Any other is to be removed.
     pub keep: Vec<String>,
