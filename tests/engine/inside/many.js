@@ -41,7 +41,8 @@ export const cases = {
 
   async 'answers that do not fit in the window together all end as they would alone'({ create }) {
     const engine = create({ contextWindow: 192 });
-    const ask = (name) => read(engine.generate(behind(name, 70), { ...ENDLESS, maxNewTokens: 40 }));
+    const ask = (name) =>
+      read(engine.generate(behind(name, 70, 'Write a very long story.'), { maxNewTokens: 40 }));
     const names = ['Ada', 'Bo', 'Cy'];
     const together = await Promise.all(names.map(ask));
     for (const [i, name] of names.entries()) {

@@ -104,7 +104,12 @@ impl Direct {
 
         let in_use = self.mark_in_use();
         let lane = &self.turns.lanes[priority as usize];
+        let must_wait = lane.places.available_permits() == 0;
         let place = Arc::clone(&lane.places).acquire_owned().await.ok();
+        if must_wait {
+            // When a whole queue is aborted, this turn's own abort is among the unread messages.
+            self.yielder.yield_now().await;
+        }
         if let Some(grammar) = grammar.as_ref().filter(|_| !self.model.is_loaded()) {
             self.grammars.check(&self.runtime, grammar).await?;
         }
