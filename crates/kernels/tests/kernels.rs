@@ -367,6 +367,27 @@ mod threads {
         });
     }
 
+    /// It aborts, so the test runs itself again as a child.
+    #[test]
+    fn a_poisoned_pool_never_returns_while_a_helper_may_still_run_the_task() {
+        if std::env::var_os("POISON_THE_POOL").is_none() {
+            let mut child = std::process::Command::new(std::env::current_exe().expect("a test"));
+            let outcome = child.arg("a_poisoned_pool").env("POISON_THE_POOL", "1").output();
+            // A test that passes exits with 0, and one that panics with 101.
+            return assert!(!matches!(outcome.expect("it runs").status.code(), Some(0 | 101)));
+        }
+        let (caller, both_inside) = (std::thread::current().id(), std::sync::Barrier::new(2));
+        with_pool(2, |pool| {
+            pool.share(2, 1, &|_| {
+                both_inside.wait();
+                if std::thread::current().id() != caller {
+                    pool.poison();
+                    std::thread::sleep(std::time::Duration::from_secs(20));
+                }
+            });
+        });
+    }
+
     #[test]
     fn results_do_not_depend_on_the_thread_count() {
         let mut rng = Rng::with_seed(6);
