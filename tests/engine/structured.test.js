@@ -265,7 +265,11 @@ test('SmolLM2-1.7B calls a tool, reads its result, and stays within its memory',
     };
     const reply =
       kind === 'tool_call' && (await chat([...question, { role: 'assistant', toolCalls: [call] }, result]));
-    return { weather, sum, reply, needs, bytes: (await ask('report')).bytes, tokens: 384 };
+    // All three stay cached, each in the pages of 64 tokens that it does not share.
+    const ownPages = ({ promptTokens, outputTokens, cachedTokens }) =>
+      Math.ceil((promptTokens + outputTokens) / 64) - Math.floor(cachedTokens / 64);
+    const pages = [sum, weather, reply].reduce((all, { end }) => all + (end ? ownPages(end.usage) : 0), 0);
+    return { weather, sum, reply, needs, bytes: (await ask('report')).bytes, tokens: 64 * pages };
   }, tools);
 
   assert.deepEqual(
