@@ -18,7 +18,7 @@ pub use self::weights::Weights;
 use crate::{Backend, Logits, Properties, Result, Segment};
 
 /// The memory that a new page must leave free. A pass's own allocations cannot be refused, only trap.
-const HEADROOM_BYTES: usize = 16 << 20;
+const HEADROOM_BYTES: usize = 8 << 20;
 
 /// Runs a model on the CPU's threads, and holds its keys and values.
 pub struct Cpu {
