@@ -61,11 +61,11 @@ impl Grammars {
     }
 
     fn call(&self, module: &Module, call: &GrammarCall, attached: &JsValue) -> Result<(), Failure> {
-        let failure = module.call_with(call, attached).err();
-        if failure.as_ref().is_some_and(|failure| failure.code == ErrorCode::Crashed) {
-            self.unload();
-        }
-        failure.map_or(Ok(()), Err)
+        module.call_with(call, attached).map(drop).inspect_err(|failure| {
+            if failure.code == ErrorCode::Crashed {
+                self.unload();
+            }
+        })
     }
 }
 
